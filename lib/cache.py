@@ -1,0 +1,150 @@
+"""Results kept on disk under keys made from content, so that an entry is never stale."""
+
+import ast
+import hashlib
+import os
+import pickle
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from importlib.metadata import version
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+import diskcache
+import joblib
+import pandas as pd
+import platformdirs
+
+from lib.errors import StudyError
+from lib.progress import progress
+
+T = TypeVar("T")
+
+LIB = Path(__file__).parent
+LIBRARIES = ("numpy", "scipy", "pillow", "opencv-python-headless", "scikit-learn")
+LIBRARIES += ("torch", "timm", "onnxruntime")
+# The source as this process loaded it. A notebook's kernel can outlive an edit.
+_LOADED = {f"lib.{path.stem}": path.read_bytes() for path in LIB.glob("*.py")}
+_MISSING = object()
+
+
+class Uncacheable(Exception):
+    """A key would depend on code that we cannot fingerprint, such as a notebook's."""
+
+
+def folder() -> Path:
+    """Where the cache lives: $LEUKEMIA_CACHE, or the user's cache folder."""
+    return Path(os.environ.get("LEUKEMIA_CACHE") or platformdirs.user_cache_dir("leukemia-study"))
+
+
+def key(*parts: object) -> str:
+    """Fingerprint tables, arrays, settings and estimators, with the code behind them."""
+    return joblib.hash([_versions(), _describe(parts)], hash_name="sha1")
+
+
+def cached(name: str, compute: Callable[[], T]) -> T:
+    """The value stored under a key, computed and stored first if it is absent or damaged."""
+    value = _get(name)
+    if value is _MISSING:
+        value = compute()
+        _put(name, value)
+    return value
+
+
+def cached_each(
+    name: str,
+    ids: Sequence[str],
+    compute: Callable[[list[int]], Iterable[T]],
+    title: str,
+    batch: int = 64,
+) -> list[T]:
+    """One value per id. `compute` gets batches of the positions that are not stored yet."""
+    values = [_get(f"{name}/{each}") for each in ids]
+    missing = [position for position, value in enumerate(values) if value is _MISSING]
+    positions: Iterator[int] = iter(progress(missing, title) if missing else missing)
+    while chunk := list(islice(positions, batch)):
+        for position, value in zip(chunk, compute(chunk), strict=True):
+            values[position] = value
+        with _store(folder()).transact():
+            for position in chunk:
+                _put(f"{name}/{ids[position]}", values[position])
+    return values
+
+
+def in_threads(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    """Map over all cores. Decoders and ONNX Runtime release the interpreter lock."""
+    with ThreadPoolExecutor(joblib.cpu_count()) as pool:
+        return list(pool.map(function, items))
+
+
+def _describe(part: Any) -> object:
+    if isinstance(part, pd.DataFrame | pd.Series):
+        return pd.util.hash_pandas_object(part, index=False).to_numpy().tobytes().hex()
+    if isinstance(part, dict):
+        return [(name, _describe(value)) for name, value in part.items()]
+    if isinstance(part, list | tuple):
+        return [_describe(value) for value in part]
+    if hasattr(part, "__qualname__"):  # a class or a function
+        if "<" in part.__qualname__:  # a lambda or a closure holds values that we cannot see
+            raise Uncacheable(part.__qualname__)
+        return part.__module__, part.__qualname__, _code(part.__module__)
+    if hasattr(part, "get_params"):
+        return _describe(type(part)), _describe(part.get_params(deep=False))
+    if type(part).__module__.split(".")[0] in ("builtins", "numpy"):
+        return joblib.hash(part)
+    raise Uncacheable(type(part).__qualname__)
+
+
+def _code(module: str) -> list[str]:
+    """Digests of a module of `lib` and of all that it imports from there."""
+    if module.split(".")[0] in ("builtins", "numpy", "scipy", "sklearn", "torch"):
+        return []  # covered by their versions
+    if module not in _LOADED:
+        raise Uncacheable(module)
+    modules = [module]
+    for name in modules:
+        if (LIB / f"{name.removeprefix('lib.')}.py").read_bytes() != _LOADED[name]:
+            raise StudyError(f"{name} was edited after it was loaded. Restart the kernel or run.")
+        modules += [each for each in _parse(name)[1] if each not in modules]
+    return [_parse(name)[0] for name in sorted(modules)]
+
+
+@cache
+def _parse(module: str) -> tuple[str, list[str]]:
+    tree = ast.parse(_LOADED[module])
+    imported = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom):
+            imported |= {str(node.module), *(f"{node.module}.{a.name}" for a in node.names)}
+        elif isinstance(node, ast.Import):
+            imported |= {alias.name for alias in node.names}
+    plumbing = {"lib.cache", "lib.errors", "lib.progress"}  # these change no value
+    digest = hashlib.sha1(ast.dump(tree).encode()).hexdigest()
+    return digest, sorted(imported & _LOADED.keys() - plumbing)
+
+
+@cache
+def _versions() -> list[str]:
+    return [version(name) for name in LIBRARIES]
+
+
+@cache
+def _store(place: Path) -> diskcache.Cache:
+    return diskcache.Cache(str(place / "store"), size_limit=50 * 2**30, disk_min_file_size=2**20)
+
+
+def _checksum(name: str, blob: bytes | memoryview) -> bytes:
+    return zlib.crc32(blob, zlib.crc32(name.encode())).to_bytes(4)
+
+
+def _get(name: str) -> Any:
+    entry = memoryview(_store(folder()).get(name, b""))
+    return pickle.loads(entry[4:]) if entry[:4] == _checksum(name, entry[4:]) else _MISSING
+
+
+def _put(name: str, value: object) -> None:
+    blob = pickle.dumps(value, protocol=5)
+    _store(folder()).set(name, _checksum(name, blob) + blob, retry=True)
