@@ -67,9 +67,10 @@ def _stretch(path: Path) -> np.ndarray:
     """A camera's 8 to 14 bits in a 16-bit file, of which Pillow keeps only the high byte."""
     import cv2
 
-    pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
-    bits = next(bits for bits in (8, 10, 12, 14, 16) if np.max(pixels) < 2**bits)
-    return (np.asarray(pixels)[..., ::-1] >> (bits - 8)).astype(np.uint8, order="C")
+    stored = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+    pixels = np.asarray(stored)[..., ::-1]
+    bits = next(bits for bits in (8, 10, 12, 14, 16) if pixels.max() < 2**bits)
+    return (pixels >> (bits - 8)).astype(np.uint8, order="C")
 
 
 def find_images(folder: str | Path) -> list[Path]:
@@ -88,8 +89,7 @@ def walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[tuple[Path, lis
         raise StudyError(f"Cannot read the folder {folder}: {error.strerror}.") from None
     names, folders = [], []
     for entry in entries:
-        # Unlike `is_dir`, `isdir` answers for a link to itself.
-        if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
+        if (Path(entry) if entry.is_symlink() else entry).is_dir():  # Path bears a link to itself
             folders.append(entry.name)
         elif entry.name.lower().endswith(SUFFIXES) and not entry.name.startswith("._"):
             names.append(entry.name)

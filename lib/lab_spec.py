@@ -1,6 +1,5 @@
 """One entry of `labs:` in a params file: how to read a user's own images."""
 
-import os
 import re
 import unicodedata
 from pathlib import Path
@@ -9,12 +8,18 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 UNLABELLED = -1
+NOISE = re.compile(r"[\u200b-\u200f\u202a-\u202e\u2060\ufeff]|(?<=\d)\.0+$")
 STRICT = ConfigDict(extra="forbid", coerce_numbers_to_str=True, str_strip_whitespace=True)
 
 
+def tidy(text: str) -> str:
+    """One spelling for accents, spaces and whole numbers (1.0 is 1), less invisible marks."""
+    return NOISE.sub("", " ".join(unicodedata.normalize("NFKC", text).split()))
+
+
 def folded(text: str) -> str:
-    """Text as we compare it: without regard to case, spacing or how accents are encoded."""
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    """Text as we compare it."""
+    return tidy(text).casefold()
 
 
 class Columns(BaseModel):
@@ -71,7 +76,7 @@ class LabSpec(BaseModel):
     def resolved(self, base: Path) -> "LabSpec":
         """The same entry with its paths made absolute against a folder."""
         paths = {
-            key: Path(os.path.abspath(base / Path(str(path).replace("\\", "/")).expanduser()))
+            key: (base / Path(str(path).replace("\\", "/")).expanduser()).absolute()
             for key, path in (("folder", self.folder), ("sheet", self.sheet))
             if path
         }

@@ -53,7 +53,7 @@ LABS = {
         terms="cite it; its authors ask that it not be redistributed",
         citation="Ghaderzadeh et al. 2022, doi:10.1002/int.22753",
         url="https://www.kaggle.com/datasets/mehradaria/leukemia",
-        size="roughly 0.1 GB",
+        size="an estimated 0.1 GB",
     ),
     "acevedo": Lab(
         title="Acevedo",
@@ -75,7 +75,7 @@ LABS = {
         terms="copyright Johns Hopkins; no open licence is stated, so do not redistribute it",
         citation="Sidhom et al. 2021, doi:10.1038/s41698-021-00179-y",
         url="https://www.kaggle.com/datasets/eugeneshenderov/acute-promyelocytic-leukemia-apl",
-        size="roughly 0.5 GB",
+        size="an estimated 0.3 GB or more",
     ),
 }
 
@@ -104,7 +104,7 @@ def list_images(data: Path | None, own: Sequence[LabSpec] = ()) -> pd.DataFrame:
     theirs = [(spec, list_lab(spec)) for spec in own]
     claimed = frozenset(row[0] for _, rows in theirs for row in rows)
     public = find_labs(data, claimed) if data else {}
-    inside = data and any(path.startswith(os.path.abspath(data) + os.sep) for path in claimed)
+    inside = data and any(path.startswith(f"{data.resolve()}{os.sep}") for path in claimed)
     if not public and not inside and (data or not own):
         raise StudyError(
             f"No lab found in {data}. Expected C-NMC (fold_0/all), Aria (Original/Benign), Acevedo "
@@ -126,7 +126,7 @@ def find_labs(data: Path, skip: frozenset[str] = frozenset()) -> dict[str, list[
     """The rows of each public lab under a folder. Of doubled copies, the shallowest counts."""
     found: dict[str, dict[tuple[object, ...], Row]] = {lab: {} for lab in LABS}
     lookup = cache(_lookup)
-    folders = sorted(walk(Path(os.path.abspath(data))), key=lambda each: len(each[0].parts))
+    folders = sorted(walk(data.resolve()), key=lambda each: len(each[0].parts))
     for folder, names in folders:
         paths = ((f"{folder}{os.sep}{name}", name.rpartition(".")[0]) for name in names)
         files = [(path, stem) for path, stem in paths if path not in skip]

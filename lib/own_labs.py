@@ -12,17 +12,20 @@ import charset_normalizer
 import pandas as pd
 
 from lib.errors import StudyError
-from lib.images import walk
-from lib.lab_spec import LabSpec, folded
+from lib.images import SUFFIXES, walk
+from lib.lab_spec import LabSpec, folded, tidy
 
 # path, image, variant, part, patient, cell_type, label
 Row = tuple[str, str, str, str, str, str, int]
-NO_ID = re.compile(r"\W*|#?n/a|unknown|#\w+[!?]", re.IGNORECASE)  # blank, a dash, Excel's #REF!
+EXCEL = (".xlsx", ".xlsm")
+# Blank, a dash, a word for "missing", Excel's #REF!, or a long number that Excel rounded.
+NO_ID = re.compile(r"\W*|#?n/a|unknown|nan|none|null|#\w+[!?]|\d[.,]\d+e\+\d+", re.IGNORECASE)
+SWALLOWED_ROW = re.compile(rf"\n.*({'|'.join(map(re.escape, SUFFIXES))})", re.IGNORECASE)
 
 
 def list_lab(spec: LabSpec) -> list[Row]:
     """One row per image, or an error that names the first file or row at fault."""
-    folder = Path(os.path.abspath(spec.folder or Path(spec.sheet or "").parent))
+    folder = (spec.folder or Path(spec.sheet or "").parent).resolve()
     files = [
         (place.relative_to(folder).as_posix() + "/" + name).removeprefix("./")
         for place, names in walk(folder)
@@ -38,7 +41,7 @@ def list_lab(spec: LabSpec) -> list[Row]:
     rows: dict[str, Row] = {}
     spellings: dict[str, str] = {}
     for where, image, cells in entries:
-        if not (match := pattern.search(image)):
+        if not (match := pattern.search(tidy(image))):
             raise StudyError(f"{where}: '{image}' does not match the pattern {spec.pattern}")
         values = cells | match.groupdict("")
         if "label" not in values:
@@ -47,14 +50,14 @@ def list_lab(spec: LabSpec) -> list[Row]:
             values["label"] = "/".join(sorted(classes) or folders)
         if folded(values["label"]) not in labels:
             raise StudyError(
-                f"{where}: the label '{values['label']}' is none of those listed under `leukemic`, "
+                f"{where}: the label {values['label']!r} is none of those listed under `leukemic`, "
                 f"`normal` or `unlabelled` ({', '.join(name for name, _ in labels.values())})."
             )
-        patient = " ".join(values["patient"].split()) if spec.patient_ids else ""
+        patient = tidy(values["patient"]) if spec.patient_ids else ""
         if spec.patient_ids and NO_ID.fullmatch(patient):
             raise StudyError(f"{where}: no patient id ('{patient}'). Fill it in or drop the image.")
         patient = spellings.setdefault(folded(patient), patient)
-        path, part = os.path.abspath(os.path.join(folder, image)), folded(values.get("split", ""))
+        path, part = os.path.normpath(f"{folder}/{image}"), folded(values.get("split", ""))
         row = (path, image, "", part, patient, *labels[folded(values["label"])])
         if rows.setdefault(image, row) != row:
             raise StudyError(f"{where}: '{image}' stands above with another label, id or split.")
@@ -81,7 +84,7 @@ def _sheet_entries(
         found = by_path.get(folded(text), [])
         if text in found:
             found = [text]
-        elif not found and os.path.isfile(folder / text):
+        elif not found and (folder / text).is_file():
             found = [Path(os.path.relpath(folder / text, folder)).as_posix()]
         elif not found and written.anchor:  # from another machine: the longest ending that is here
             endings = (folded("/".join(written.parts[n:])) for n in range(len(written.parts)))
@@ -89,7 +92,7 @@ def _sheet_entries(
         found = found or by_name.get(folded(text), [])
         if len(found) != 1:
             fault = f"may be {found[0]} or {found[1]}" if found else f"is no file under {folder}"
-            raise StudyError(f"{where}: '{cells['path']}' {fault}.")
+            raise StudyError(f"{where}: {cells['path']!r} {fault}.")
         yield where, found[0], cells
 
 
@@ -97,22 +100,8 @@ def read_sheet(
     sheet: Path, headings: dict[str, str], optional: set[str] | None = None
 ) -> Iterator[tuple[str, dict[str, str]]]:
     """The rows under the given headings, as stripped text, each with its place for messages."""
-    needed = [heading for key, heading in headings.items() if key not in (optional or ())]
-    wanted = set(map(folded, needed))
-    tables = [
-        (grid, top)
-        for grid in _grids(sheet)
-        for top in [next((n for n, row in enumerate(grid[:50]) if wanted <= _names(row)), None)]
-        if top is not None
-    ]
-    if not tables:
-        raise StudyError(
-            f"{sheet} has no heading row with {', '.join(needed)}. For your own lab, name other "
-            "headings under `columns`, or set `patient_ids: false` if there are no ids."
-        )
-    if len(tables) > 1 and sheet.suffix.lower() in (".xlsx", ".xlsm"):
-        raise StudyError(f"{sheet} has {len(tables)} worksheets with these headings. Keep one.")
-    grid, top = tables[0]
+    needed = {folded(name) for key, name in headings.items() if key not in (optional or ())}
+    grid, top = _find_table(sheet, needed)
     header = [folded(cell) for cell in grid[top]]
     places = {
         key: header.index(folded(name)) for key, name in headings.items() if folded(name) in header
@@ -124,18 +113,36 @@ def read_sheet(
         where = f"{sheet}, row {number}"
         if "".join(row[len(header) :]).strip():
             raise StudyError(f"{where}: more cells than headings. Is a separator unquoted?")
+        if SWALLOWED_ROW.search(" ".join(row)):
+            raise StudyError(f"{where}: a quotation mark is not closed and hides the next rows.")
         if "".join(row).strip() and row != grid[top]:
             yield where, {key: "".join(row[n : n + 1]).strip() for key, n in places.items()}
 
 
-def _names(row: list[str]) -> set[str]:
-    return set(map(folded, row))
+def _find_table(sheet: Path, needed: set[str]) -> tuple[list[list[str]], int]:
+    """The grid that has these headings, and the row in which they stand."""
+    tables, fewest = [], needed
+    for grid in _grids(sheet):
+        lacking = [needed - set(map(folded, row)) for row in grid[:50]]
+        fewest = min([fewest, *lacking], key=len)
+        if set() in lacking:
+            tables.append((grid, lacking.index(set())))
+    if not tables:
+        raise StudyError(
+            f"{sheet} has no column headed {' or '.join(map(repr, sorted(fewest)))}. For your own "
+            "lab, give other headings under `columns`, or `patient_ids: false` if it has no ids."
+        )
+    if len(tables) > 1 and sheet.suffix.lower() in EXCEL:
+        raise StudyError(f"{sheet} has {len(tables)} worksheets with these headings. Keep one.")
+    return tables[0]
 
 
 def _grids(sheet: Path) -> list[list[list[str]]]:
     """A workbook's worksheets, or a text file as split by each usual separator."""
+    if sheet.suffix.lower() in (".xls", ".ods", ".numbers"):
+        raise StudyError(f"Cannot read the sheet {sheet}: save it as .xlsx or as UTF-8 CSV.")
     try:
-        if sheet.suffix.lower() in (".xlsx", ".xlsm"):
+        if sheet.suffix.lower() in EXCEL:
             book = pd.read_excel(sheet, None, header=None, dtype=str, keep_default_na=False)
             return [page.fillna("").to_numpy().tolist() for page in book.values()]
         text = charset_normalizer.from_path(

@@ -57,9 +57,7 @@ def read_csv(path: str | Path) -> "pd.DataFrame":
         return pd.DataFrame()
     # pandas forgets quotes before it infers types, so mark text for the time of parsing.
     marked = StringIO(QUOTED.sub(rf'"{TEXT_MARK}\1"', text))
-    table = pd.read_csv(
-        marked, float_precision="round_trip", skip_blank_lines=False, low_memory=False
-    )
+    table = pd.read_csv(marked, skip_blank_lines=False, low_memory=False)
     for name in table.select_dtypes(exclude=["number", "bool"]):
         table[name] = table[name].replace(f"^{TEXT_MARK}", "", regex=True)
     return table.rename(columns=lambda name: name.removeprefix(TEXT_MARK))
