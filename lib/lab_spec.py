@@ -46,7 +46,7 @@ class LabSpec(BaseModel):
     normal: list[str] = []
     unlabelled: list[str] = []
     kind: Literal["crop", "field", "cutout"]
-    um_per_pixel: float = Field(0.0, ge=0, allow_inf_nan=False)
+    um_per_pixel: float = Field(0.0, ge=0, allow_inf_nan=False, strict=True)
     role: Literal["held_out", "train"] = "held_out"
 
     @model_validator(mode="after")

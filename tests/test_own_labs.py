@@ -189,6 +189,7 @@ def test_the_manuals_all_idb2_example(tmp_path):
         ({"normal": ["all"]}, "stands twice"),
         ({"name": "../up"}, "name"),
         ({"um_per_pixel": -1}, "um_per_pixel"),
+        ({"um_per_pixel": True}, "um_per_pixel"),
         ({"leukaemic": ["ALL"]}, "leukaemic"),
     ],
 )
