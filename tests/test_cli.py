@@ -1,0 +1,52 @@
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from lib import cli, predict, site
+
+ROOT = Path(__file__).parent.parent
+
+
+def test_predict_imports_nothing_heavy(tmp_path):
+    script = (
+        "import sys; from lib import cli; cli.main(['predict', 'none.png']); print(*sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
+    modules = set(done.stdout.split())
+    assert "lib.predict" in modules
+    assert not modules & {"pandas", "torch", "sklearn", "papermill"}
+
+
+def test_the_runner_imports_no_torch():
+    script = "import sys, lib.runner; print('torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT).strip() == b"False"
+
+
+def test_options_and_exit_codes_pass_through(monkeypatch):
+    calls = []
+    monkeypatch.setattr(predict, "predict", lambda **options: calls.append(options) or 1)
+    monkeypatch.setattr(site, "serve", lambda **options: calls.append(options))
+    assert cli.main(["predict", "a", "b", "--um-per-pixel", "0.2"]) == 1
+    assert cli.main(["serve", "--port", "9"]) == 0
+    assert (calls[0]["paths"], calls[0]["um_per_pixel"]) == ([Path("a"), Path("b")], 0.2)
+    assert calls[1] == {"folder": None, "port": 9}
+
+
+def test_no_command_shows_the_usage(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        cli.main([])
+    assert "usage: leukemia-study" in capsys.readouterr().err
+
+
+def test_the_wheel_holds_what_a_run_needs(tmp_path):
+    command = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(command, cwd=ROOT, check=True, capture_output=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        names = set(wheel.namelist())
+    notebooks = {f"lib/bundled/notebooks/{path.name}" for path in ROOT.glob("notebooks/*.ipynb")}
+    assert names >= {"lib/bundled/params/demo.yaml", "lib/templates/report.html", *notebooks}
+    assert not [name for name in names if "node_modules" in name or "/.study/" in name]
+    assert {name.split("/")[0] for name in names if ".dist-info" not in name} == {"lib"}

@@ -1,0 +1,79 @@
+import json
+import shutil
+
+import pytest
+from tiny_study import TinyStudy, record
+
+from lib import report
+
+SHOW = """
+from IPython.display import Markdown, display
+import warnings
+warnings.warn("Deprec" + "ated")
+display(Markdown("## A step\\n\\n| a | b |\\n|---|---|\\n| 1 | " + "wide" * 90 + " |"))
+print("<script>alert(" + "1)</script>")
+"""
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        study = TinyStudy(tmp_path_factory.mktemp("report"), patch).add_images()
+        study.notebook("01_first", SHOW, record("v2_holdout", 0.8))
+        assert study.run() == 0
+        yield study
+
+
+def test_the_page_has_the_verdict_and_no_noise(tiny):
+    page = tiny.page()
+    assert "0.800 (0.100 to 0.990)" in page
+    assert 'class="verdict reproduced"' in page
+    assert "Split: nothing" in page
+    assert '<a href="#01_first">Title of 01_first</a>' in page
+    assert "<h3>A step</h3>" in page
+    assert page.count("<h1>") == 1
+    assert "not a diagnostic device" in page
+    assert "<script" not in page
+    assert "Deprecated" not in page
+    assert "Simulated" not in page
+
+
+@pytest.mark.parametrize(
+    ("files", "formats", "partial", "recoded"),
+    [(12_528, ["bmp"], False, False), (100, ["bmp"], True, False), (12_528, ["webp"], False, True)],
+)
+def test_the_limits_describe_the_data_in_use(tiny, tmp_path, files, formats, partial, recoded):
+    folder, facts = shutil.copytree(tiny.out, tmp_path / "copy"), tiny.facts()
+    facts["data"]["labs"]["cnmc"] |= {"files": files, "formats": formats}
+    (folder / "run.json").write_text(json.dumps(facts))
+    page = report.render(folder, {})
+    assert ("partial copy" in page, "re-encoded" in page) == (partial, recoded)
+
+
+def test_hiding_changes_whole_words_and_never_markup():
+    page = (
+        '<body><p class="P12">P12, P123 and O&#39;Neil &lt;b&gt;</p><img alt="P12" src="a/P12/b">'
+    )
+    assert report._hide(page, {"P12": "x", "O'Neil": "y"}) == (
+        '<body><p class="P12">x, P123 and y &lt;b&gt;</p><img alt="x" src="a/P12/b">'
+    )
+
+
+@pytest.mark.browser
+def test_the_report_fits_a_phone_and_asks_for_nothing(tiny):
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium on the PATH")
+    address, requests = (tiny.out / "index.html").as_uri(), []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page = browser.new_page(viewport={"width": 360, "height": 740})
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(address)
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        assert page.locator("details").count() == 2
+        assert not page.locator("details pre").first.is_visible()
+        for link in page.locator("a[href^='#']").all():
+            assert page.locator(f"[id='{link.get_attribute('href')[1:]}']").count() == 1
+    assert requests == [address]
