@@ -38,12 +38,14 @@ def _a2m(experiment: str) -> list[Claim]:
 AUGMENTATION = Claim(
     "Augmentation cannot replace a second lab: specificity on Acevedo",
     "below two labs",
-    *("v3_augmented", "acevedo", "specificity"),
+    "v3_augmented",
+    "acevedo",
+    "specificity",
 )
 CLAIMS = {
     "v1: Aria, random split": [
         Claim("Accuracy", 0.998, "v1_random", "aria", "accuracy", True),
-        Claim("Best validation accuracy", 1.0, "v1_random", "aria", "validation_accuracy"),
+        Claim("Validation accuracy", 1.0, "v1_validation", "aria", "accuracy"),
         Claim("What an Aria image shows; in the release it is a field of many cells", "one cell"),
     ],
     "v2: C-NMC, held-out patients": [
@@ -80,7 +82,10 @@ CLAIMS = {
             "Its data; the public labels cover 12,528 images of 101 ids",
             "15,135 images, 118 patients",
         ),
-        Claim("Its lead over k-NN, SVM, random forest and naive Bayes", "figures not in our text"),
+        Claim(
+            "Its comparison with k-NN, SVM, random forest and naive Bayes",
+            "figures not in our text",
+        ),
     ],
 }
 
@@ -127,8 +132,10 @@ def _verdict(claim: Claim, row: Any, rival: Any) -> str:
     return "reproduced" if holds else "not reproduced" if known else "not testable here"
 
 
-def number(value: float | str, metric: str, digits: int = 1) -> str:
+def number(value: float | str, metric: str, as_given: bool = False) -> str:
     """AUC as a fraction; every other metric as a percentage."""
     if isinstance(value, str):
         return value
-    return f"{value:.3f}" if "auc" in metric else f"{value:.{digits}%}"
+    if "auc" in metric:
+        return f"{value:.3f}".removesuffix("0" * as_given)
+    return f"{value * 100:g}%" if as_given else f"{value:.1%}"

@@ -16,8 +16,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     module, function = options.pop("call").split(":")
     try:
         return getattr(import_module(module), function)(**options) or 0
-    except (StudyError, OSError, sqlite3.OperationalError) as error:  # the last two: a full disk
+    except (StudyError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
+        return 1
+    except sqlite3.DatabaseError as error:
+        place = import_module("lib.cache").folder()
+        print(f"error: the cache failed ({error}). It is safe to delete {place}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("\nInterrupted.", file=sys.stderr)

@@ -108,6 +108,7 @@ def _section(part: Path, public: bool) -> dict[str, str]:
         config=Config({"NbConvertBase": {"display_data_priority": FORMATS}}),
     )
     body = exporter.from_notebook_node(notebook)[0]
+    body = re.sub(r"(\([\d.%]+–[\d.%]+\))</td>", r'<span class="interval">\1</span></td>', body)
     title = re.search(r"<h1>(.*?)</h1>", body)
     body = body.replace(title[0], "", 1) if title else body
     return {

@@ -160,7 +160,7 @@ def _gather(parts: list[Path], stage: Path) -> None:
         for path in part.iterdir():
             if path.is_file() and path.name not in {*GATHERED, *publishing.FILES, EXECUTED}:
                 shutil.copyfile(path, stage / path.name)
-    write_csv(pd.concat(results), stage / "results.csv")
+    write_csv(pd.concat(results).astype({"images": int, "patients": int}), stage / "results.csv")
     write_csv(pd.concat(marks).drop_duplicates(), stage / "experiments.csv")
 
 

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 import zipfile
@@ -6,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from lib import cli, predict, site
+from lib.params import Params
 
 ROOT = Path(__file__).parent.parent
 
@@ -50,3 +52,9 @@ def test_the_wheel_holds_what_a_run_needs(tmp_path):
     assert names >= {"lib/bundled/params/demo.yaml", "lib/templates/report.html", *notebooks}
     assert not [name for name in names if "node_modules" in name or "/.study/" in name]
     assert {name.split("/")[0] for name in names if ".dist-info" not in name} == {"lib"}
+
+
+def test_the_reference_lists_every_parameter_with_its_default():
+    page = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    for name, field in Params.model_fields.items():
+        assert name == "name" or f"| `{name}` | `{json.dumps(field.default)}` |" in page

@@ -26,7 +26,7 @@ def tiny(tmp_path_factory):
 
 def test_the_page_has_the_verdict_and_no_noise(tiny):
     page = tiny.page()
-    assert "0.800 (0.100 to 0.990)" in page
+    assert '0.800 <span class="interval">(0.100–0.990)</span>' in page
     assert 'class="verdict reproduced"' in page
     assert "Split: nothing" in page
     assert '<a href="#01_first">Title of 01_first</a>' in page

@@ -161,6 +161,14 @@ def test_failures_are_brief_and_leave_the_last_good_run(tiny, capsys, monkeypatc
     fails("edited during the run", "--params", tiny.params("seed: 1"))
 
 
+def test_a_damaged_cache_is_named(tiny, capsys, monkeypatch):
+    (tiny.root / "cache/store").mkdir(parents=True)
+    (tiny.root / "cache/store/cache.db").write_text("not a database" * 100)
+    monkeypatch.setenv("LEUKEMIA_CACHE", str(tiny.root / "cache"))
+    assert tiny.run() == 1
+    assert f"safe to delete {tiny.root / 'cache'}" in capsys.readouterr().err
+
+
 def test_a_users_file_stops_the_run_before_any_notebook(tiny, capsys):
     tiny.out.mkdir()
     (tiny.out / "results.csv").write_text("mine")
