@@ -109,7 +109,7 @@ def _section(part: Path, public: bool) -> dict[str, str]:
     )
     body = exporter.from_notebook_node(notebook)[0]
     body = re.sub(r"(\([\d.%]+–[\d.%]+\))</td>", r'<span class="interval">\1</span></td>', body)
-    title = re.search(r"<h1>(.*?)</h1>", body)
+    title = re.search(r"<h1>(?:\d+\. )?(.*?)</h1>", body)  # the file name gives the number
     body = body.replace(title[0], "", 1) if title else body
     return {
         "number": part.name[:2],

@@ -59,7 +59,7 @@ class TinyStudy:
 
     def notebook(self, name, *sources, parameters=PARAMETERS, tags=("parameters",)):
         new = nbformat.v4
-        cells = [new.new_markdown_cell(f"# Title of {name}")]
+        cells = [new.new_markdown_cell(f"# 1. Title of {name}")]
         cells += [new.new_code_cell(parameters, metadata={"tags": list(tags)})]
         cells += [new.new_code_cell(source) for source in sources]
         (self.root / "notebooks").mkdir(exist_ok=True)
