@@ -93,6 +93,8 @@ def _describe(part: Any) -> object:
         return part.__module__, part.__qualname__, _code(part.__module__)
     if hasattr(part, "get_params"):
         return _describe(type(part)), _describe(part.get_params(deep=False))
+    if hasattr(part, "get_n_splits"):  # a splitter
+        return _describe(type(part)), _describe(vars(part))
     if type(part).__module__.split(".")[0] in ("builtins", "numpy"):
         return joblib.hash(part)
     raise Uncacheable(type(part).__qualname__)

@@ -1,0 +1,12 @@
+# What runs when there is no data: simulated smears, offline, with untrained backbones.
+folds: 3
+repeats: 2
+pretrained: false
+foundation: resnet10t
+image_size: 48
+passes: 640
+cell_passes: 320
+a2m_size: 32
+a2m_epochs: 4
+a2m_seeds: 2
+explained: 12

@@ -1,0 +1,12 @@
+# A few minutes on real data, for trying things. Too small to cite.
+max_images: 700
+folds: 3
+repeats: 2
+image_size: 64
+passes: 3000
+cell_passes: 3000
+a2m_size: 48
+a2m_images: 600
+a2m_epochs: 8
+a2m_seeds: 2
+explained: 32
