@@ -20,8 +20,9 @@ def block(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
 class UNet(nn.Module):
     """Gives maps at 1/2 ** (4 - ups) of the input's size, and numbers for the whole image."""
 
-    def __init__(self, maps: int, numbers: int, ups: int) -> None:
+    def __init__(self, maps: int, numbers: int, ups: int, by_hue: bool) -> None:
         super().__init__()
+        self.by_hue = by_hue
         widths = [16, 32, 48, 64]
         self.down = nn.ModuleList([block(3, 16, 2)])
         for a, b in zip(widths, widths[1:], strict=False):
@@ -32,8 +33,10 @@ class UNet(nn.Module):
         self.numbers = nn.Sequential(nn.Linear(sum(widths), 96), nn.ReLU(), nn.Linear(96, numbers))
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        # Equal contrast for pale and dark stains, with the hues kept.
+        # Equal contrast for pale and dark stains.
         x = pixels - pixels.mean((2, 3), keepdim=True)
+        if self.by_hue:  # hue tells white cells from red ones, and is fainter than brightness
+            x = 2 * x - 1.4 * x.mean(1, keepdim=True)
         x = x / (x.square().mean((1, 2, 3), keepdim=True).sqrt() + 0.02)
         levels = []
         for down in self.down:
@@ -45,21 +48,28 @@ class UNet(nn.Module):
 
 
 class Finder(nn.Module):
-    """`locate`: a heat map of cell centres; log red cells across and down; is it a smear?
+    """`locate`: maps of cell centres and of the red cells' size (see `ruler`); is it a smear?
 
     `outline`: the nucleus and the whole of the cell in the middle of a window.
     """
 
     def __init__(self) -> None:
         super().__init__()
-        self.locate = UNet(maps=1, numbers=3, ups=2)
-        self.outline = UNet(maps=2, numbers=1, ups=3)
+        self.locate = UNet(maps=4, numbers=1, ups=2, by_hue=True)
+        self.outline = UNet(maps=2, numbers=1, ups=3, by_hue=False)
 
 
 def trained_finder() -> Finder:
     finder = Finder()
     finder.load_state_dict(torch.load(WEIGHTS))
     return finder.eval()
+
+
+def ruler(maps: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The log of how many red cells fit across and down: overall, as each spot votes, its weight."""
+    votes, weights = maps[:, 1:3] + 2, (maps[:, 3:] + 1).clamp(max=6).exp()
+    sure = weights.square()
+    return (votes * sure).sum((2, 3)) / sure.sum((2, 3)), votes, weights
 
 
 def overview(image: Tensor) -> Tensor:

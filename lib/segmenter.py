@@ -6,12 +6,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from lib.finder import CROP, OVERVIEW, WINDOW_UM, overview, trained_finder, windows
+from lib.finder import CROP, OVERVIEW, WINDOW_UM, overview, ruler, trained_finder, windows
 from lib.morphology import weighted_mean
 
 RED_CELL_UM = 7.5
 # A cut-out cell has no red cells to measure by. At this scale C-NMC's normal cells are about
-# 8.5 µm wide, the middle of the 7 to 10 µm of a small lymphocyte.
+# 9 µm wide, within the 7 to 10 µm of a small lymphocyte.
 CUTOUT_UM_PER_PIXEL = 0.05
 FIELD_UM = 60  # a wider image is a field of many cells; a narrower one shows the cell in its middle
 SURE = 0.25  # the least height of a peak in the finder's heat map that counts as a cell
@@ -49,20 +49,22 @@ class Segmenter(nn.Module):
             [torch.ones_like(row).sum() for row in (pixels[0, 0, 0], pixels[0, 0, :, 0])]
         )
         small = overview(pixels) / 255
-        heat, numbers = self.finder.locate(small)
+        maps, smear = self.finder.locate(small)
         lit = (small.amax(1, keepdim=True) > BLACK).float()
         cutout = (lit.sum() - lit[..., 2:-2, 2:-2].sum()) < 0.1 * 8 * OVERVIEW  # a black border
 
         stated = torch.where(um_per_pixel > 0, um_per_pixel, cutout * CUTOUT_UM_PER_PIXEL)
-        pixel_um = torch.where(stated > 0, stated, _ruler(numbers[0, :2], size))
+        pixel_um = torch.where(stated > 0, stated, _pixel_um(ruler(maps)[0].mean(), small, size))
         spans = pixel_um * size
-        centres, peaks = self._peaks(torch.sigmoid(heat - 4), spans, cutout)
+        centres, peaks = self._peaks(torch.sigmoid(maps[:, :1] - 4), spans, cutout)
         centres = torch.where(cutout, weighted_mean(_positions(OVERVIEW), lit), centres)
 
         reach, shrink = WINDOW_UM / spans, 1 if self.every_cell else 2
         crops = windows(pixels, centres, reach, shrink * CROP) / 255
         logits = self.finder.outline(F.avg_pool2d(crops, shrink))[0]
-        outlined = torch.sigmoid(2 * F.interpolate(logits, scale_factor=2.0, mode="bilinear"))
+        outlined = torch.sigmoid(
+            2 * F.interpolate(F.avg_pool2d(logits, 3, 1, 1), scale_factor=2.0, mode="bilinear")
+        )
         on_black = F.avg_pool2d(((crops.amax(1, keepdim=True) - BLACK) * 20).clamp(0, 1), shrink)
         nucleus, cell = torch.where(cutout, on_black, outlined).split(1, 1)
 
@@ -75,7 +77,7 @@ class Segmenter(nn.Module):
             torch.where(cutout, 1.0, weighted_mean(small, brightness)),
             torch.cat([(centres + 1) / 2 * size, (reach * size).expand_as(centres)], 1),
             ((peaks[0] > SURE) | cutout) & plausible,
-            numbers[0, 2] > 0,
+            smear[0, 0] > 0,
             cutout,
             (pixel_um[0] * pixel_um[1]).sqrt(),
         )
@@ -90,7 +92,7 @@ class Segmenter(nn.Module):
             central = torch.exp(-4 * at.square().sum(1, keepdim=True))
             rank = rank * torch.where(many, 0.1 + 0.9 * whole, central)
         best, where = rank.flatten().topk(limit)
-        where = where[(torch.arange(limit) == 0) | (many & (best > SURE))]
+        where = where[(torch.arange(limit) == 0) | (many & (best > SURE) & (best > 0.4 * best[0]))]
         between = F.avg_pool2d(heat * at, 3, 1, 1) / (F.avg_pool2d(heat, 3, 1, 1) + 1e-9)
         return between.reshape(2, -1).T[where], heat.flatten()[where]
 
@@ -100,8 +102,16 @@ def _positions(side: int) -> Tensor:
     return torch.stack(torch.meshgrid(steps, steps, indexing="xy"))[None]
 
 
-def _ruler(red_cells: Tensor, size: Tensor) -> Tensor:
-    """A pixel's width and height in µm. Pixels are square unless red cells are clearly oval."""
-    log_um = torch.log(RED_CELL_UM * torch.exp(red_cells + 2) / size)
-    squeeze = log_um - log_um.mean()
-    return torch.exp(log_um.mean() + squeeze * torch.sigmoid((squeeze.abs() - 0.07) * 100))
+def _pixel_um(log_red_cells: Tensor, small: Tensor, size: Tensor) -> Tensor:
+    """A pixel's width and height in µm. Pixels are square unless a field's cells are clearly oval.
+
+    Summed over many cells, the edges met going across measure their height, and going down their
+    width.
+    """
+    grey = F.avg_pool2d(small.mean(1, keepdim=True), 2, 1)[0, 0]
+    edges = torch.stack([grey[:, 1:] - grey[:, :-1], (grey[1:] - grey[:-1]).T]).abs().mean((1, 2))
+    squeeze = torch.log((edges + 1e-6) / size)
+    squeeze = squeeze - squeeze.mean()
+    span = RED_CELL_UM * log_red_cells.exp()
+    oval = torch.sigmoid((squeeze.abs() - 0.06) * 100) * (span > FIELD_UM)
+    return span * torch.exp(squeeze * oval - size.log().mean())

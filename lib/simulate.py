@@ -77,22 +77,25 @@ def vary(rng: Generator, look: Look, amount: float) -> Look:
 
 def any_look(rng: Generator, um_per_pixel: float) -> Look:
     """A look from far beyond any one lab's range, to train the cell finder."""
-    depth = np.exp(rng.uniform(np.log(0.28), np.log(2.3)))
-    nucleus = depth * np.array([rng.uniform(0.25, 0.85), 1, rng.uniform(0.02, 0.55)])
-    pink, teal = np.array([0.4, 1, rng.uniform(0.6, 1)]), np.array([1, rng.uniform(0.5, 0.8), 0.45])
-    shade = rng.uniform()
-    red_cell = (shade * pink + (1 - shade) * teal) * rng.uniform(0.12, min(0.95, 0.2 + depth / 2))
+    depth = np.exp(rng.uniform(np.log(0.25), np.log(2.3)))
+    nucleus = depth * np.array([rng.uniform(0.2, 0.8), 1, rng.uniform(0, 0.55)])
+    while True:  # pink, grey, teal or blue, but less purple than a nucleus
+        hue = np.array([rng.uniform(0.35, 2), 1, rng.uniform(0.1, 1.1)])
+        red_cell = hue / hue.max() * rng.uniform(0.12, min(1, 0.25 + depth * 0.7))
+        purple = np.array([-0.5, 1, -0.5])
+        if nucleus @ purple > 1.5 * red_cell @ purple + 0.04:
+            break
     cytoplasm = depth * rng.uniform(0.15, 0.6) * np.array([rng.uniform(0.6, 1.2), 1, 0.3])
     return Look(
-        light=tuple(rng.uniform(225, 262) - rng.uniform(0, 1, 3) * rng.choice([10, 55])),
+        light=tuple(rng.uniform(225, 275) - rng.uniform(0, 1, 3) * rng.choice([10, 55])),
         red_cell=tuple(red_cell),
         nucleus=tuple(nucleus),
         cytoplasm=tuple(cytoplasm),
         um_per_pixel=um_per_pixel,
         squeeze=float(np.exp(rng.uniform(-0.35, 0.35))) if rng.random() < 0.4 else 1.0,
         blur=rng.uniform(0.05, 0.2 + um_per_pixel * 0.6),
-        crowding=rng.uniform(0.2, 0.95),
-        cell_size=rng.uniform(0.8, 1.25),
+        crowding=rng.uniform(0.2, 1),
+        cell_size=rng.uniform(0.75, 1.45),
         grain=rng.uniform(0.12, 0.45),
     )
 
@@ -141,12 +144,14 @@ def _red_cells(rng: Generator, look: Look, shape: tuple[int, int]) -> np.ndarray
     discs, pallor, specks = np.zeros((2, *shape), np.float32), *np.zeros((2, *shape), np.float32)
     grid = np.mgrid[: shape[1] + radius : 1.9 * radius, : shape[0] + radius : 1.9 * radius]
     spots = grid.reshape(2, -1).T + rng.normal(0, 0.55 * radius, (grid[0].size, 2))
-    hollow = rng.uniform(0, 0.9)
+    hollow = rng.uniform(0, 1)
     for centre in spots[rng.random(len(spots)) < look.crowding]:
         own = radius * rng.lognormal(0, 0.07)
         _fill(discs[rng.integers(2)], _outline(rng, centre, own, 0.03), rng.uniform(0.85, 1.15))
         _fill(
-            pallor, _outline(rng, centre, own * rng.uniform(0.3, 0.6), 0.08), hollow * rng.random()
+            pallor,
+            _outline(rng, centre, own * rng.uniform(0.3, 0.65), 0.08),
+            hollow * rng.uniform(0.3, 1),
         )
     for centre in rng.uniform(0, shape[::-1], (rng.poisson(len(spots) / 40), 2)):
         _fill(
@@ -155,7 +160,11 @@ def _red_cells(rng: Generator, look: Look, shape: tuple[int, int]) -> np.ndarray
     amount = discs.max(0) + rng.uniform(0, 0.7) * discs.min(0)
     amount *= 1 - _blur(pallor, 0.6 * scale)
     specks *= 1 + 0.3 * _noise(rng, shape, 0.2 * scale)
-    return amount[..., None] * np.float32(look.red_cell) + specks[..., None] * look.nucleus
+    uneven = rng.normal(1, rng.uniform(0, 0.22), (*[rng.integers(2, 9)] * 2, 3)).astype(np.float32)
+    stain = cv2.resize(uneven, shape[::-1], interpolation=cv2.INTER_CUBIC) * np.float32(
+        look.red_cell
+    )
+    return amount[..., None] * stain + specks[..., None] * look.nucleus
 
 
 def _white_cell(

@@ -12,7 +12,7 @@ from numpy.random import Generator
 from torch import Tensor
 
 from lib import simulate
-from lib.finder import CROP, OVERVIEW, WEIGHTS, WINDOW_UM, Finder, overview, windows
+from lib.finder import CROP, OVERVIEW, WEIGHTS, WINDOW_UM, Finder, overview, ruler, windows
 from lib.progress import progress
 from lib.training import minimise, turn
 
@@ -36,7 +36,7 @@ def lesson(seed: int) -> tuple[tuple[Tensor, ...], list[tuple[Tensor, Tensor]]]:
     """One simulated image as the finder's input and targets, and its cells as the outliner's."""
     rng = np.random.default_rng(seed)
     kind = rng.choice(["crop", "field", "cutout", "none"], p=[0.45, 0.35, 0.06, 0.14])
-    low, high = {"crop": (20, 55), "cutout": (16, 36)}.get(kind, (55, 200))
+    low, high = {"crop": (20, 55), "cutout": (16, 36)}.get(kind, (55, 160))
     span, side = np.exp(rng.uniform(np.log(low), np.log(high))), int(rng.integers(190, 300))
     look = simulate.any_look(rng, span / side)
     count = {"crop": rng.choice(4, p=[0.12, 0.58, 0.2, 0.1]), "cutout": 1, "none": 0}
@@ -71,9 +71,9 @@ def lesson(seed: int) -> tuple[tuple[Tensor, ...], list[tuple[Tensor, Tensor]]]:
             both = windows(torch.cat([image, masks], 1), off_centre[None], reach, 2 * CROP)
             both = F.avg_pool2d(both, 2)[0].round().byte()
             crops.append((both[:3], both[3:]))
-    ruler = torch.log(spans / simulate.RED_CELL_UM)
+    red_cells = torch.log(spans / simulate.RED_CELL_UM)
     flags = torch.tensor([kind in ("crop", "field"), kind != "none"]).float()
-    return (overview(image)[0].round().byte(), heat, ruler, flags), crops
+    return (overview(image)[0].round().byte(), heat, red_cells, flags), crops
 
 
 MIX = [0.36, 0.24, 0.15, 0.18, 0.07]  # of simulate.CELL_TYPES
@@ -86,7 +86,7 @@ def _recoloured(pixels: Tensor) -> Tensor:
     return ((pixels / 255) ** gamma).contiguous(memory_format=torch.channels_last)
 
 
-def train(images: int = 9000, passes: int = 150_000) -> Finder:
+def train(images: int = 9000, passes: int = 130_000) -> Finder:
     seeds = progress(range(images), "Simulating")
     lessons = Parallel(-1, batch_size=32)(delayed(lesson)(seed) for seed in seeds)
     scenes, heats, rulers, flags = map(
@@ -98,16 +98,17 @@ def train(images: int = 9000, passes: int = 150_000) -> Finder:
 
     def locate_loss(rows: Tensor) -> Tensor:
         way = int(torch.randint(8, ()))
-        heat, numbers = (
-            each.float() for each in finder.locate(_recoloured(turn(scenes[rows], way)))
-        )
-        target, ruler = turn(heats[rows], way), rulers[rows].flip(1) if way % 2 else rulers[rows]
+        maps, smear = (each.float() for each in finder.locate(_recoloured(turn(scenes[rows], way))))
+        heat, truth = turn(heats[rows], way), rulers[rows].flip(1) if way % 2 else rulers[rows]
         has_ruler, is_smear = flags[rows].T
-        off = F.smooth_l1_loss(numbers[:, :2] + 2, ruler, beta=0.03, reduction="none").mean(1)
+        overall, votes, weights = ruler(maps)
+        # A Laplace likelihood, so that each spot learns how far its vote can be trusted.
+        spots = weights * (votes - truth[..., None, None]).abs() - weights.log()
+        off = 0.3 * spots.mean((1, 2, 3)) + 2 * (overall - truth).abs().mean(1)
         return (
-            20 * F.binary_cross_entropy_with_logits(heat - 4, target, 1 + 2 * target)
-            + 3 * (off * has_ruler).mean()
-            + 0.5 * F.binary_cross_entropy_with_logits(numbers[:, 2], is_smear)
+            60 * F.binary_cross_entropy_with_logits(maps[:, :1] - 4, heat)
+            + (off * has_ruler).mean()
+            + 0.5 * F.binary_cross_entropy_with_logits(smear[:, 0], is_smear)
         )
 
     def outline_loss(rows: Tensor) -> Tensor:
@@ -116,11 +117,15 @@ def train(images: int = 9000, passes: int = 150_000) -> Finder:
         logits = F.interpolate(logits, scale_factor=2.0, mode="bilinear")
         return F.binary_cross_entropy_with_logits(logits, turn(masks[rows], way) / 255)
 
-    for net, loss, size in (
-        (finder.locate, locate_loss, len(scenes)),
-        (finder.outline, outline_loss, len(crops)),
-    ):
-        minimise(net, loss, torch.randint(size, (passes,)).split(32), 5e-3, device="cpu")
+    minimise(
+        finder.locate,
+        locate_loss,
+        torch.randint(len(scenes), (passes,)).split(24),
+        5e-3,
+        device="cpu",
+    )
+    batches = torch.randint(len(crops), (passes,)).split(24)
+    minimise(finder.outline, outline_loss, batches, 5e-3, device="cpu")
     return finder
 
 

@@ -1,0 +1,124 @@
+"""Controlled changes to images. Any model sees them through the table's `edit` column."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+
+from lib import simulate
+from lib.segmenter import Segmenter, Segments
+from lib.sources import compiled, original
+
+CORNER = (0.84, 0.78)  # where Aria's scale bars start, from the top and from the left
+
+
+def edited(images: pd.DataFrame, edit: str) -> pd.DataFrame:
+    """The same images as seen after one of `EDITS`."""
+    if edit.split()[0] not in EDITS:
+        raise ValueError(f"No edit {edit!r}; there are {', '.join(EDITS)}.")
+    return images.assign(edit=edit)
+
+
+def with_augmented_copies(images: pd.DataFrame, copies: int) -> pd.DataFrame:
+    """Each image and its augmented copies as if they were separate images, as some papers do."""
+    extra = [
+        edited(images, f"augmented {n}").assign(variant=f"augmented {n}") for n in range(copies)
+    ]
+    return pd.concat([images.assign(edit=""), *extra], ignore_index=True)
+
+
+def pixels_of(row: Any) -> np.ndarray:
+    """A row's pixels, after its edit if it has one. Chance is seeded by the image."""
+    pixels, edit = original(row), getattr(row, "edit", "")
+    if not edit:
+        return pixels
+    rng = np.random.default_rng([int(row.digest[:8], 16), *edit.encode()])
+    return np.ascontiguousarray(EDITS[edit.split()[0]](pixels, row.um_per_pixel, rng))
+
+
+def segments(pixels: np.ndarray, um_per_pixel: float = 0) -> Any:
+    return compiled(Segmenter, Segments, True)(pixels, um_per_pixel)
+
+
+def white_cell_mask(
+    pixels: np.ndarray, um_per_pixel: float = 0, nuclei: bool = False
+) -> np.ndarray:
+    """Where the segmenter sees white cells, or only their nuclei."""
+    found, mask = segments(pixels, um_per_pixel), np.zeros(pixels.shape[:2], bool)
+    for outline, (x, y, width, height) in zip(
+        found.masks[:, 0 if nuclei else 1], found.boxes, strict=True
+    ):
+        across, down = width / len(outline), height / len(outline)
+        place = [[across, 0, x - (width - across + 1) / 2], [0, down, y - (height - down + 1) / 2]]
+        mask |= cv2.warpAffine(outline, np.array(place), mask.shape[::-1]) > 0.5
+    return mask & found.found
+
+
+def a2m_augment(pixels: np.ndarray, rng: Generator) -> np.ndarray:
+    """A2M-LEUK's ranges, given for 227 px. Each of the three changes has an even chance."""
+    height, width = pixels.shape[:2]
+    shift, mirror, rotate = rng.random(3) < 0.5
+    angle = rotate * rng.choice([-1, 1]) * 5 * rng.integers(5, 26)
+    move = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), float(angle), 1)
+    move[:, 2] += shift * rng.choice([-1, 1], 2) * rng.integers(15, 26, 2) * width / 227
+    return cv2.warpAffine(cv2.flip(pixels, 1) if mirror else pixels, move, (width, height))
+
+
+def empty_smear(rng: Generator, side: int) -> np.ndarray:
+    """Simulated red cells in a random lab's colours, as behind a cropped cell."""
+    return simulate.draw(rng, [], simulate.any_look(rng, 36 / side), side).pixels
+
+
+def _erased(pixels: np.ndarray, um_per_pixel: float, rng: Generator) -> np.ndarray:
+    """White cells, with a margin, painted over in the median colour of the rest."""
+    margin = np.ones((len(pixels) // 45 * 2 + 1,) * 2, np.uint8)
+    mask = cv2.dilate(white_cell_mask(pixels, um_per_pixel).view(np.uint8), margin) > 0
+    fill = np.median(pixels[~mask][::7], 0) if not mask.all() else 0
+    return np.where(mask[..., None], fill, pixels).astype(np.uint8)
+
+
+def _swapped(pixels: np.ndarray, um_per_pixel: float, rng: Generator) -> np.ndarray:
+    backdrop = cv2.resize(empty_smear(rng, 160), pixels.shape[1::-1])
+    return np.where(white_cell_mask(pixels, um_per_pixel)[..., None], pixels, backdrop)
+
+
+def _enlarged(pixels: np.ndarray, um_per_pixel: float, rng: Generator) -> np.ndarray:
+    """Each white cell a quarter wider, with the rest unchanged."""
+    count, parts, _, centres = cv2.connectedComponentsWithStats(
+        white_cell_mask(pixels, um_per_pixel).view(np.uint8)
+    )
+    result = pixels.copy()
+    for part in range(1, count):
+        zoom = cv2.getRotationMatrix2D(tuple(centres[part]), 0, 1.25)
+        inside = cv2.warpAffine((parts == part).view(np.uint8), zoom, pixels.shape[1::-1]) > 0
+        result[inside] = cv2.warpAffine(pixels, zoom, pixels.shape[1::-1])[inside]
+    return result
+
+
+def _restained(pixels: np.ndarray, um_per_pixel: float, rng: Generator) -> np.ndarray:
+    """Each channel's optical density scaled by up to 30%."""
+    return (255 * (pixels / 255) ** rng.uniform(0.7, 1.3, 3)).astype(np.uint8)
+
+
+def _corner(pixels: np.ndarray, um_per_pixel: float, rng: Generator) -> np.ndarray:
+    return pixels[int(CORNER[0] * pixels.shape[0]) :, int(CORNER[1] * pixels.shape[1]) :]
+
+
+def _marked(pixels: np.ndarray, um_per_pixel: float, rng: Generator) -> np.ndarray:
+    """A planted shortcut: a yellow patch that fills the corner."""
+    marked = pixels.copy()
+    _corner(marked, um_per_pixel, rng)[:] = (250, 220, 0)
+    return marked
+
+
+EDITS = {
+    "erased": _erased,
+    "swapped": _swapped,
+    "enlarged": _enlarged,
+    "restained": _restained,
+    "corner": _corner,
+    "marked": _marked,
+    "augmented": lambda pixels, um_per_pixel, rng: a2m_augment(pixels, rng),
+}

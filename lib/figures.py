@@ -1,0 +1,228 @@
+"""The study's plots. Each takes plain tables and a title that states the finding."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from sklearn.calibration import calibration_curve
+from sklearn.metrics import roc_curve
+
+from lib.metrics import label
+
+# Okabe and Ito's colours, which the colour-blind can tell apart.
+BLUE, ORANGE, GREEN, PINK, SKY, AMBER, GREY = (
+    "#0072B2 #D55E00 #009E73 #CC79A7 #56B4E9 #E69F00 #666666".split()
+)
+PALETTE = [BLUE, ORANGE, GREEN, PINK, SKY, AMBER, GREY, "#000000"]
+LAB_COLOURS = {"cnmc": PINK, "aria": GREEN, "acevedo": AMBER, "hopkins": SKY}
+CLASS_COLOURS = {"normal": BLUE, "leukemic": ORANGE}
+CLASS_NAMES = {0: "normal", 1: "leukemic"}
+
+sns.set_theme(
+    style="ticks",
+    palette=PALETTE,
+    rc={
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "legend.frameon": False,
+        "text.parse_math": False,
+    },
+)
+
+
+def canvas(
+    title: str, columns: int = 1, rows: int = 1, height: float = 3.6, **shared: Any
+) -> tuple[Figure, list[Axes]]:
+    """A figure as wide as the report's text, and its panels."""
+    figure = Figure((7.4, height + 0.4), layout="constrained")
+    figure.suptitle(textwrap.fill(title, 72), x=0.01, ha="left", weight="bold", size=12)
+    return figure, list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
+
+
+def colours(names: Any) -> dict[Any, str]:
+    """Labs and classes keep their colour throughout; other names take the palette in turn."""
+    fixed = LAB_COLOURS | CLASS_COLOURS
+    return {n: fixed.get(n, PALETTE[i % len(PALETTE)]) for i, n in enumerate(dict.fromkeys(names))}
+
+
+def intervals(
+    results: pd.DataFrame,
+    title: str,
+    y: str = "model",
+    hue: str | None = None,
+    panels: str = "metric",
+) -> Figure:
+    """Values with their intervals, from rows like those of results.csv."""
+    rows, hues = list(dict.fromkeys(results[y])), colours(results[hue] if hue else [""])
+    height = 0.9 + len(rows) * (0.22 + 0.11 * len(hues))
+    figure, axes = canvas(title, max(1, results[panels].nunique()), height=height, sharey=True)
+    handles = {}
+    for panel, (name, part) in zip(axes, results.groupby(panels, sort=False), strict=False):
+        for number, (key, colour) in enumerate(hues.items()):
+            some = part[part[hue] == key] if hue else part
+            at = some[y].map(rows.index) + (number - (len(hues) - 1) / 2) * 0.7 / len(hues)
+            panel.hlines(at, some.low, some.high, colour, lw=2, alpha=0.6)
+            (handles[key],) = panel.plot(
+                some.value, at, "osD^vP*X"[number % 8], color=colour, clip_on=False
+            )
+        if part.metric.str.contains("auc").all():
+            panel.axvline(0.5, color=GREY, ls=":", lw=1)
+        panel.set(xlabel=label(str(name)), ylim=(len(rows) - 0.5, -0.5))
+        panel.set_xlim(max(0, panel.get_xlim()[0]), min(1, panel.get_xlim()[1]))
+        panel.set_yticks(range(len(rows)), [textwrap.fill(str(row), 34) for row in rows])
+        panel.grid(axis="x", alpha=0.4)
+    if hue:
+        figure.legend(
+            handles.values(), handles, loc="outside lower center", ncols=min(3, len(hues))
+        )
+    return figure
+
+
+def curves(
+    table: pd.DataFrame, x: str, ys: Sequence[str], title: str, hue: str | None = None
+) -> Figure:
+    """One panel per column of `ys`; `low` and `high` columns become a band."""
+    figure, axes = canvas(title, len(ys), height=3)
+    lines = table.groupby(hue, sort=False) if hue else [("", table)]
+    palette = colours(name for name, _ in lines)
+    for panel, y in zip(axes, ys, strict=True):
+        for name, line in lines:
+            panel.plot(line[x], line[y], "o-", ms=4, color=palette[name], label=name)
+            if "low" in line:
+                panel.fill_between(
+                    line[x], line.low, line.high, color=palette[name], alpha=0.15, lw=0
+                )
+        panel.set(xlabel=x, ylabel=y)
+    if hue:
+        figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    return figure
+
+
+def confusion(predictions: pd.DataFrame, title: str) -> Figure:
+    """One matrix of counts per model, shaded by each row's share."""
+    models = predictions.groupby("model", sort=False)
+    columns, rows = min(3, len(models)), -(-len(models) // 3)
+    figure, axes = canvas(title, columns, rows, height=2.6 * rows + (columns == 1))
+    for panel, (model, part) in zip(axes, models, strict=False):
+        named = part[["label", "call"]].replace(CLASS_NAMES)
+        classes = sorted(set(named.label) | set(named.call))
+        counts = pd.crosstab(named.label.to_numpy(), named.call.to_numpy()).reindex(
+            index=classes, columns=classes, fill_value=0
+        )
+        shares = counts.div(counts.sum(axis=1).clip(lower=1), axis=0)
+        sns.heatmap(
+            shares,
+            annot=counts,
+            fmt="d",
+            cmap="Blues",
+            vmin=0,
+            vmax=1,
+            cbar=False,
+            square=True,
+            ax=panel,
+        )
+        panel.set(title=model, xlabel="called", ylabel="truth")
+    for panel in axes[len(models) :]:
+        panel.set_axis_off()
+    return figure
+
+
+def roc_and_calibration(predictions: pd.DataFrame, title: str, by: str = "model") -> Figure:
+    """Dots on the ROC curves mark the threshold in use."""
+    figure, (roc, calibration) = canvas(title, 2, height=3.8)
+    palette = colours(predictions[by])
+    for name, part in predictions[predictions.label >= 0].groupby(by, sort=False):
+        if part.label.nunique() == 2:
+            roc.plot(*roc_curve(part.label, part.score)[:2], color=palette[name], label=name)
+            roc.plot(*part.groupby("label").call.mean(), "o", color=palette[name])
+            seen, said = calibration_curve(part.label, part.score, n_bins=8, strategy="quantile")
+            calibration.plot(said, seen, "o-", ms=4, color=palette[name])
+    roc.set(xlabel="1 − specificity", ylabel="sensitivity")
+    calibration.set(xlabel="mean score", ylabel="share that is leukemic")
+    for panel in roc, calibration:
+        panel.plot([0, 1], [0, 1], ":", color=GREY, lw=1)
+    figure.legend(loc="outside lower center", ncols=3)
+    return figure
+
+
+def histogram(values: Any, name: str, title: str, marks: Mapping[str, float]) -> Figure:
+    figure, (panel,) = canvas(title, height=2.8)
+    sns.histplot(x=values, bins=30, color=SKY, ax=panel)
+    for colour, (text, value) in zip([ORANGE, "black"], marks.items(), strict=False):
+        panel.axvline(value, color=colour, label=text)
+    panel.set(xlabel=name, ylabel="draws")
+    panel.legend()
+    return figure
+
+
+def bars(
+    table: pd.DataFrame,
+    x: str,
+    y: str,
+    title: str,
+    hue: str | None = None,
+    panels: str | None = None,
+) -> Figure:
+    """Mean values as horizontal bars."""
+    parts = list(table.groupby(panels, sort=False)) if panels else [("", table)]
+    palette = colours(table[hue]) if hue else None
+    height = 1 + table[y].nunique() * (0.12 + 0.14 * len(palette or " "))
+    figure, axes = canvas(title, len(parts), height=height, sharex=True, sharey=True)
+    for panel, (name, part) in zip(axes, parts, strict=True):
+        order = list(dict.fromkeys(table[y]))
+        sns.barplot(
+            part,
+            x=x,
+            y=y,
+            hue=hue,
+            order=order,
+            hue_order=palette and list(palette),
+            palette=palette,
+            errorbar=None,
+            saturation=1,
+            ax=panel,
+        )
+        panel.set(title=name, ylabel="", xlabel="")
+        if legend := panel.get_legend():
+            legend.remove()
+    axes[len(axes) // 2].set_xlabel(x)
+    if hue:
+        figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    return figure
+
+
+def matrix(table: pd.DataFrame, title: str) -> Figure:
+    """A table of AUCs; chance is white."""
+    figure, (panel,) = canvas(title, height=1.2 + 0.45 * len(table))
+    sns.heatmap(
+        table,
+        annot=True,
+        fmt=".2f",
+        cmap="RdBu",
+        vmin=0,
+        vmax=1,
+        linewidths=1,
+        cbar_kws={"label": "AUC"},
+        ax=panel,
+    )
+    panel.tick_params(axis="y", rotation=0)
+    return figure
+
+
+def gallery(rows: Mapping[str, Sequence[np.ndarray]], title: str, public: bool = False) -> Figure:
+    """Rows of pictures. Only those that hold no real pixels may be `public`."""
+    columns = max(3, *map(len, rows.values()), 3)
+    figure, axes = canvas(title, columns, len(rows), height=min(1.7, 6.2 / columns) * len(rows))
+    for panel in axes:
+        panel.set(xticks=[], yticks=[], frame_on=False)
+    for number, (name, pictures) in enumerate(rows.items()):
+        panels = axes[number * columns : (number + 1) * columns]
+        panels[0].set_ylabel(textwrap.fill(name, 14), rotation=0, ha="right", va="center", size=10)
+        for panel, picture in zip(panels, pictures, strict=False):
+            panel.imshow(picture, gid="public" if public else None)
+    return figure

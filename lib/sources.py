@@ -1,0 +1,80 @@
+"""From a row of the table of images to its pixels, and the cache of what is computed from them."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache as once
+from typing import Any, TypeVar
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+from torch import nn
+
+from lib import cache
+from lib.errors import StudyError
+from lib.export import to_onnx
+from lib.finder import WEIGHTS
+from lib.images import read_image
+
+T = TypeVar("T")
+_in_memory: dict[str, dict[str, Any]] = {}
+
+
+def original(row: Any) -> np.ndarray:
+    pixels = read_image(row.path)
+    if hashlib.sha1(str(pixels.shape).encode() + pixels.tobytes()).hexdigest() != row.digest:
+        raise StudyError(
+            f"{row.path} changed after it was listed. Start the notebook or run again."
+        )
+    return pixels
+
+
+def contents(images: pd.DataFrame) -> pd.Series:
+    """A name for all that decides each image's pixels and scale."""
+    return images.digest + images.um_per_pixel.astype(str) + images.get("edit", "")
+
+
+def key(*parts: object) -> str:
+    """A cache key that also covers the cell finder's weights."""
+    return cache.key(_finder_digest(), *parts)
+
+
+def per_image(
+    compute: Callable[..., list[T]], images: pd.DataFrame, *settings: object, keep: bool = False
+) -> list[T]:
+    """`compute(rows, *settings)` in batches, cached per image. Small values are worth a `keep`."""
+    name, ids = key(compute, *settings), contents(images).tolist()
+    known = _in_memory.setdefault(name, {}) if keep else {}
+    missing = images[[each not in known for each in ids]]
+    if len(missing):
+        wanted, title = (
+            contents(missing).tolist(),
+            compute.__name__.replace("_", " ").strip().capitalize(),
+        )
+        values = cache.cached_each(
+            name, wanted, lambda at: compute(missing.iloc[at], *settings), title, 128
+        )
+        known.update(zip(wanted, values, strict=True))
+    return [known[each] for each in ids]
+
+
+def each_row(function: Callable[[Any], T], images: pd.DataFrame) -> list[T]:
+    return cache.in_threads(function, images.itertuples())
+
+
+@once
+def compiled(
+    module: type[nn.Module], outputs: type, *settings: object
+) -> Callable[[np.ndarray, float], Any]:
+    """The module as ONNX Runtime runs it: the graph that ships, and twice as fast as torch."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # `each_row` gives every core an image of its own
+    session = onnxruntime.InferenceSession(to_onnx(module(*settings), outputs._fields), options)  # type: ignore[attr-defined]
+    return lambda image, um: outputs(
+        *session.run(None, {"image": image, "um_per_pixel": np.array([um], "f")})
+    )
+
+
+@once
+def _finder_digest() -> str:
+    return hashlib.sha1(WEIGHTS.read_bytes()).hexdigest()
