@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.random import Generator
 
 from lib import simulate
-from lib.segmenter import Segmenter, Segments
-from lib.sources import compiled, original
+from lib.segmenter import Segmenter
+from lib.sources import original, run
 
 CORNER = (0.84, 0.78)  # where Aria's scale bars start, from the top and from the left
 
@@ -39,7 +39,7 @@ def pixels_of(row: Any) -> np.ndarray:
 
 
 def segments(pixels: np.ndarray, um_per_pixel: float = 0) -> Any:
-    return compiled(Segmenter, Segments, True)(pixels, um_per_pixel)
+    return run(Segmenter, pixels, um_per_pixel, True)
 
 
 def white_cell_mask(

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, log_softmax, logit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import has_fit_parameter
 
 from lib import views
@@ -65,12 +65,14 @@ class FeatureModel(Model):
             [each for each, use in zip(rows, usable, strict=True) if use], dtype=float
         )
         y = np.asarray(labels)[owner]
-        self.scaler_ = StandardScaler().fit(x, sample_weight=weights)
+        self.mean_ = np.average(x, 0, weights)
+        self.scale_ = np.sqrt(np.average((x - self.mean_) ** 2, 0, weights)) + 1e-4
         if has_fit_parameter(self.head, "sample_weight"):
             self.head_ = clone(self.head).fit(self._scaled(x), y, sample_weight=weights)
-        else:  # balance by drawing rows instead
-            drawn = np.random.default_rng(0).random(len(x)) < weights / np.quantile(weights, 0.5)
-            self.head_ = clone(self.head).fit(self._scaled(x[drawn]), y[drawn])
+            self.prior_ = np.zeros(1)
+        else:  # balance the classes afterwards, by taking their shares out of the odds
+            self.head_ = clone(self.head).fit(self._scaled(x), y)
+            self.prior_ = np.log(np.unique(y, return_counts=True)[1])
         self.classes_ = self.head_.classes_
         return self
 
@@ -81,11 +83,19 @@ class FeatureModel(Model):
             logits = self.head_.decision_function(x)
             logits = logits if logits.ndim == 2 else np.c_[np.zeros(len(x)), logits]
         else:
-            logits = np.log(self.head_.predict_proba(x) + 1e-12)
+            logits = np.log(self.head_.predict_proba(x) + 1e-4)
+        logits = logits - self.prior_
         return pool(logits, [len(each) for each in rows], images if self.features.cells else None)
 
     def _scaled(self, x: np.ndarray) -> np.ndarray:
-        return LIMIT * np.tanh(self.scaler_.transform(x) / LIMIT)
+        return LIMIT * np.tanh((x - self.mean_) / self.scale_ / LIMIT)
+
+
+class BoostedTrees(HistGradientBoostingClassifier):
+    """Rounds standardised features to quarters, which spares the slow search for weighted bins."""
+
+    def fit(self, X: np.ndarray, y: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
+        return super().fit(np.round(X * 4) / 4, y, sample_weight=sample_weight)
 
 
 @dataclass(repr=False)

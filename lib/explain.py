@@ -41,7 +41,7 @@ def heat_maps(network: Fit, images: pd.DataFrame, randomised: bool = False) -> n
         pictures = views.thumbnails(images, network.estimator.size)
         with HiResCAM(net, [net.layer3]) as cam:
             batches = (as_batch(pictures[at : at + 16]) for at in range(0, len(pictures), 16))
-            return np.concatenate([cam(standardised(batch).cpu()) for batch in batches])
+            return np.concatenate([cam(standardised(batch).cpu(), None) for batch in batches])
 
     if network.key is None:
         return compute()

@@ -3,7 +3,7 @@
 from typing import Any
 
 import pandas as pd
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 
 from lib.a2m import A2MLeuk, Handcrafted
 from lib.cell_network import CellNetwork
-from lib.estimators import Average, FeatureModel, Majority, Model
+from lib.estimators import Average, BoostedTrees, FeatureModel, Majority, Model
 from lib.features import (
     RESNET,
     AreaInPixels,
@@ -46,11 +46,11 @@ def neural(features: Features) -> FeatureModel:
 
 def boosted_trees() -> FeatureModel:
     """Shape and texture at native resolution, with a head that can memorise."""
-    head = HistGradientBoostingClassifier(
+    head = BoostedTrees(
         learning_rate=0.2,
-        max_iter=50,
+        max_iter=60,
         max_depth=5,
-        max_bins=32,
+        max_features=0.3,
         early_stopping=False,
         random_state=0,
     )

@@ -37,9 +37,9 @@ class Head(nn.Module):
 
     def __init__(self, model: FeatureModel) -> None:
         super().__init__()
-        head, scaler = model.head_, model.scaler_
+        head = model.head_
         self.columns = [FEATURES.index(name) for name in model.features.names]  # type: ignore[attr-defined]
-        self.mean, self.scale = torch.Tensor(scaler.mean_), torch.Tensor(scaler.scale_)
+        self.mean, self.scale = torch.Tensor(model.mean_), torch.Tensor(model.scale_)
         linear = hasattr(head, "coef_")
         layers = (
             [(head.coef_.T, head.intercept_)]

@@ -3,7 +3,8 @@
 import hashlib
 from collections.abc import Callable
 from functools import cache as once
-from typing import Any, TypeVar
+from threading import Lock
+from typing import Any, TypeVar, get_type_hints
 
 import numpy as np
 import onnxruntime
@@ -18,6 +19,7 @@ from lib.images import read_image
 
 T = TypeVar("T")
 _in_memory: dict[str, dict[str, Any]] = {}
+_exporting = Lock()
 
 
 def original(row: Any) -> np.ndarray:
@@ -62,17 +64,21 @@ def each_row(function: Callable[[Any], T], images: pd.DataFrame) -> list[T]:
     return cache.in_threads(function, images.itertuples())
 
 
+def run(module: type[nn.Module], pixels: np.ndarray, um_per_pixel: float, *settings: object) -> Any:
+    """A module's output as ONNX Runtime gives it: the graph that ships, at twice torch's speed."""
+    with _exporting:
+        session, outputs = _session(module, *settings)
+    inputs = {"image": pixels, "um_per_pixel": np.array([um_per_pixel], np.float32)}
+    return outputs(*session.run(None, inputs))
+
+
 @once
-def compiled(
-    module: type[nn.Module], outputs: type, *settings: object
-) -> Callable[[np.ndarray, float], Any]:
-    """The module as ONNX Runtime runs it: the graph that ships, and twice as fast as torch."""
+def _session(module: type[nn.Module], *settings: object) -> tuple[Any, Any]:
+    outputs = get_type_hints(module.forward)["return"]  # a named tuple
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # `each_row` gives every core an image of its own
-    session = onnxruntime.InferenceSession(to_onnx(module(*settings), outputs._fields), options)  # type: ignore[attr-defined]
-    return lambda image, um: outputs(
-        *session.run(None, {"image": image, "um_per_pixel": np.array([um], "f")})
-    )
+    graph = cache.cached(key(to_onnx, module, settings), lambda: to_onnx(module(*settings), outputs._fields))
+    return onnxruntime.InferenceSession(graph, options), outputs
 
 
 @once

@@ -8,7 +8,7 @@ import pandas as pd
 
 from lib.cells import Cells, CellView
 from lib.edits import pixels_of
-from lib.sources import compiled, each_row, per_image
+from lib.sources import each_row, per_image, run
 
 
 def thumbnails(images: pd.DataFrame, size: int) -> list[np.ndarray]:
@@ -37,8 +37,7 @@ def _resizing_images(images: pd.DataFrame, size: int) -> list[np.ndarray]:
 
 
 def _finding_cells(images: pd.DataFrame) -> list[Cells]:
-    view = compiled(CellView, Cells)
-    return each_row(lambda row: view(pixels_of(row), row.um_per_pixel), images)
+    return each_row(lambda row: run(CellView, pixels_of(row), row.um_per_pixel), images)
 
 
 def _measuring_cells(images: pd.DataFrame) -> list[Cells]:
