@@ -24,8 +24,8 @@ from lib.progress import progress
 T = TypeVar("T")
 
 LIB = Path(__file__).parent
-LIBRARIES = ("numpy", "scipy", "pillow", "opencv-python-headless", "scikit-learn")
-LIBRARIES += ("torch", "timm", "onnxruntime")
+LIBRARIES = ["numpy", "scipy", "pillow", "opencv-python-headless", "scikit-learn"]
+LIBRARIES += ["pandas", "torch", "timm", "onnxruntime", "grad-cam"]
 # The source as this process loaded it. A notebook's kernel can outlive an edit.
 _LOADED = {f"lib.{path.stem}": path.read_bytes() for path in LIB.glob("*.py")}
 _MISSING = object()
@@ -119,7 +119,9 @@ def _parse(module: str) -> tuple[str, list[str]]:
     tree = ast.parse(_LOADED[module])
     imported = set()
     for node in ast.walk(tree):
-        if isinstance(node, ast.ImportFrom):
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            node.value.value = ""  # a docstring, like a comment, changes no result
+        elif isinstance(node, ast.ImportFrom):
             imported |= {str(node.module), *(f"{node.module}.{a.name}" for a in node.names)}
         elif isinstance(node, ast.Import):
             imported |= {alias.name for alias in node.names}

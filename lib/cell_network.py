@@ -70,7 +70,8 @@ class CellNetwork(Model):
 
     def predict_proba(self, images: pd.DataFrame) -> np.ndarray:
         self.net_.to(DEVICE)
-        counts, odds = [], []
+        counts: list[int] = []
+        odds: list[float] = []
         for start in progress(range(0, len(images), 128), "Scoring cells"):
             found = [each.views for each in views.cells(images.iloc[start : start + 128])]
             counts += map(len, found)

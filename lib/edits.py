@@ -32,7 +32,7 @@ def with_augmented_copies(images: pd.DataFrame, copies: int) -> pd.DataFrame:
 def pixels_of(row: Any) -> np.ndarray:
     """A row's pixels, after its edit if it has one. Chance is seeded by the image."""
     pixels, edit = original(row), getattr(row, "edit", "")
-    if not edit:
+    if pd.isna(edit) or not edit:
         return pixels
     rng = np.random.default_rng([int(row.digest[:8], 16), *edit.encode()])
     return np.ascontiguousarray(EDITS[edit.split()[0]](pixels, row.um_per_pixel, rng))

@@ -20,7 +20,7 @@ RESNET = "resnet18.a1_in1k"
 
 
 class Features(BaseEstimator):
-    """Call it with a table of images. One that looks at `cells` gives no rows where none is found."""
+    """Call it with a table of images. `cells` says whether it needs a white cell to be found."""
 
     cells = False
 

@@ -15,9 +15,8 @@ from sklearn.metrics import roc_curve
 from lib.metrics import label
 
 # Okabe and Ito's colours, which the colour-blind can tell apart.
-BLUE, ORANGE, GREEN, PINK, SKY, AMBER, GREY = (
-    "#0072B2 #D55E00 #009E73 #CC79A7 #56B4E9 #E69F00 #666666".split()
-)
+BLUE, ORANGE, GREEN, PINK = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
+SKY, AMBER, GREY = "#56B4E9", "#E69F00", "#666666"
 PALETTE = [BLUE, ORANGE, GREEN, PINK, SKY, AMBER, GREY, "#000000"]
 LAB_COLOURS = {"cnmc": PINK, "aria": GREEN, "acevedo": AMBER, "hopkins": SKY}
 CLASS_COLOURS = {"normal": BLUE, "leukemic": ORANGE}

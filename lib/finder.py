@@ -66,7 +66,7 @@ def trained_finder() -> Finder:
 
 
 def ruler(maps: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The log of how many red cells fit across and down: overall, as each spot votes, its weight."""
+    """Log red cells across and down the image: overall, each spot's vote, and its weight."""
     votes, weights = maps[:, 1:3] + 2, (maps[:, 3:] + 1).clamp(max=6).exp()
     sure = weights.square()
     return (votes * sure).sum((2, 3)) / sure.sum((2, 3)), votes, weights

@@ -80,9 +80,7 @@ def summarize(predictions: pd.DataFrame) -> Results:
                 rows.append([model, lab, metric + suffix, *_interval(draws), len(part), patients])
         notes += _notes(str(lab), block)
     if skipped := predictions.attrs.get("skipped_folds"):
-        notes.append(
-            f"{skipped} folds had one class to train on, or nothing to test, and are left out."
-        )
+        notes.append(f"{skipped} folds are left out: one class to train on, or nothing to test.")
     known = "shares_patient" in predictions
     shared = (
         describe_leaks(predictions[predictions.model == predictions.model.iloc[0]])
@@ -105,7 +103,9 @@ def difference(first: pd.DataFrame, second: pd.DataFrame, metric: str = "auc") -
     means = []
     for side in (first, second):
         repeats = side.groupby("repeat") if "repeat" in side else [(0, side)]
-        means.append(np.mean([resampled(each).get(metric, [np.nan]) for _, each in repeats], 0))
+        means.append(
+            np.mean([resampled(each).get(metric, np.full(1, np.nan)) for _, each in repeats], 0)
+        )
     return pd.Series([metric, *_interval(means[0] - means[1])], ["metric", "value", "low", "high"])
 
 
@@ -228,7 +228,5 @@ def _notes(lab: str, block: pd.DataFrame) -> list[str]:
     if block.label.nunique() == 1:
         notes.append(f"The test images of {lab} are all of one class, so there is no AUC.")
     elif one_class:
-        notes.append(
-            f"{one_class} of {block.fold.nunique()} test folds hold one class and have no AUC of their own."
-        )
+        notes.append(f"{one_class} of {block.fold.nunique()} test folds hold one class, so no AUC.")
     return notes

@@ -11,7 +11,7 @@ from lib.edits import segments, white_cell_mask
 
 
 def simulated_scores(images: int = 30) -> pd.DataFrame:
-    """Median overlap (Dice) with the true masks and error of the scale, on fresh simulated smears."""
+    """Median overlap (Dice) with the true masks and error of the scale, on simulated smears."""
 
     def score(kind: str, seed: int) -> dict[str, object]:
         rng, look = np.random.default_rng([1, seed]), simulate.LOOKS[kind]  # not a training seed

@@ -1,4 +1,4 @@
-"""Simulated blood smears with known masks. Lengths are in micrometres, stains in optical density."""
+"""Simulated blood smears with known masks. Lengths are in µm, stains in optical density."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 RED_CELL_UM = 7.5
-Colour = tuple[float, float, float]
+Colour = tuple[float, ...]  # red, green, blue
 
 # Cell radius, nucleus radius, and the nucleus's shape.
 CELL_TYPES = {
@@ -129,7 +129,7 @@ def draw(rng: Generator, types: list[str], look: Look, side: int, cutout: bool =
             cell = (nucleus if cutout else cell) & (cells[window] == 0)
             density[window][cell] = stain[cell]
             nuclei[window][nucleus & cell], cells[window][cell] = number, number
-    pixels = _blur(np.exp(-density), look.blur * scale) * np.float32(look.light)
+    pixels = _blur(np.exp(-density), look.blur * scale) * np.array(look.light, np.float32)
     pixels += rng.standard_normal(pixels.shape, np.float32) * rng.uniform(0.5, 2.5)
     pixels = pixels.clip(0, 255) * (cells[..., None] > 0 if cutout else 1)
     masks = (cv2.resize(m, (side, side), interpolation=cv2.INTER_NEAREST) for m in (nuclei, cells))
@@ -161,8 +161,8 @@ def _red_cells(rng: Generator, look: Look, shape: tuple[int, int]) -> np.ndarray
     amount *= 1 - _blur(pallor, 0.6 * scale)
     specks *= 1 + 0.3 * _noise(rng, shape, 0.2 * scale)
     uneven = rng.normal(1, rng.uniform(0, 0.22), (*[rng.integers(2, 9)] * 2, 3)).astype(np.float32)
-    stain = cv2.resize(uneven, shape[::-1], interpolation=cv2.INTER_CUBIC) * np.float32(
-        look.red_cell
+    stain = cv2.resize(uneven, shape[::-1], interpolation=cv2.INTER_CUBIC) * np.array(
+        look.red_cell, np.float32
     )
     return amount[..., None] * stain + specks[..., None] * look.nucleus
 

@@ -33,7 +33,8 @@ def original(row: Any) -> np.ndarray:
 
 def contents(images: pd.DataFrame) -> pd.Series:
     """A name for all that decides each image's pixels and scale."""
-    return images.digest + images.um_per_pixel.astype(str) + images.get("edit", "")
+    edits = images.edit.fillna("") if "edit" in images else ""
+    return images.digest + images.um_per_pixel.astype(str) + edits
 
 
 def key(*parts: object) -> str:
@@ -67,7 +68,7 @@ def each_row(function: Callable[[Any], T], images: pd.DataFrame) -> list[T]:
 def run(module: type[nn.Module], pixels: np.ndarray, um_per_pixel: float, *settings: object) -> Any:
     """A module's output as ONNX Runtime gives it: the graph that ships, at twice torch's speed."""
     with _exporting:
-        session, outputs = _session(module, *settings)
+        session, outputs = _session(module, *settings)  # type: ignore[arg-type]
     inputs = {"image": pixels, "um_per_pixel": np.array([um_per_pixel], np.float32)}
     return outputs(*session.run(None, inputs))
 
@@ -77,7 +78,8 @@ def _session(module: type[nn.Module], *settings: object) -> tuple[Any, Any]:
     outputs = get_type_hints(module.forward)["return"]  # a named tuple
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # `each_row` gives every core an image of its own
-    graph = cache.cached(key(to_onnx, module, settings), lambda: to_onnx(module(*settings), outputs._fields))
+    name = key(to_onnx, module, settings)
+    graph = cache.cached(name, lambda: to_onnx(module(*settings), outputs._fields))
     return onnxruntime.InferenceSession(graph, options), outputs
 
 

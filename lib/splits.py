@@ -32,7 +32,8 @@ class PatientFolds(BaseCrossValidator):
         rng = np.random.default_rng(self.seed)
         table = _groups(X, y, groups).sample(frac=1, random_state=rng)
         table = table.sort_values(["lab", "label", "images"], ascending=False, kind="stable")
-        folds, load = {}, np.zeros(self.n_splits)
+        folds: dict[str, int] = {}
+        load = np.zeros(self.n_splits)
         for _, stratum in table.groupby(["lab", "label"]):
             for start in range(0, len(stratum), self.n_splits):
                 hand = stratum.index[start : start + self.n_splits]

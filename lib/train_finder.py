@@ -55,7 +55,8 @@ def lesson(seed: int) -> tuple[tuple[Tensor, ...], list[tuple[Tensor, Tensor]]]:
         pixels = np.asarray(cv2.imdecode(jpeg[1], cv2.IMREAD_COLOR))
     image = torch.from_numpy(pixels).permute(2, 0, 1)[None].float()
     spans = torch.tensor([span * look.squeeze, span], dtype=torch.float32)
-    heat, crops = torch.zeros(1, HEAT, HEAT), []
+    heat = torch.zeros(1, HEAT, HEAT)
+    crops: list[tuple[Tensor, Tensor]] = []
     steps = (torch.arange(HEAT) + 0.5) * (2 / HEAT) - 1
     for number in np.unique(nuclei)[1:]:
         centre = torch.tensor(
