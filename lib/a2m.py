@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 import torch
 import torch.nn.functional as F
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import log_loss
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor, nn
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from lib.edits import a2m_augment, pixels_of
 from lib.estimators import Model
@@ -36,7 +37,7 @@ NAMED = {
     ],
     "shape": ["area", "perimeter", "roundness", "solidity", "Hu 1", "Hu 2"],
 }
-PATIENCE = 5  # epochs without a better validation AUC before training stops
+PATIENCE = 5  # epochs without a lower validation loss before training stops
 
 
 @dataclass(repr=False)
@@ -101,34 +102,40 @@ class A2MLeuk(Model):
         pictures, handcrafted = self._inputs(train)
         watched, targets = self._inputs(validation), torch.tensor(train.label.to_numpy())
         torch.manual_seed(self.seed)
-        rng, self.net_ = np.random.default_rng(self.seed), AttentionNet(self.size, self.attention)
+        rng, net = np.random.default_rng(self.seed), AttentionNet(self.size, self.attention)
         weights = balanced_weights(train, train.label.to_numpy())
         batches = [
             rows for _ in range(self.epochs) for rows in balanced_batches(weights, len(train))
         ]
         per_epoch, history, states = len(batches) // self.epochs, [], []
+        # The weights' running mean over about an epoch is judged and kept: single steps are noisy.
+        decay = get_ema_multi_avg_fn(1 - 1 / per_epoch)
+        mean = AveragedModel(net, DEVICE, multi_avg_fn=decay, use_buffers=True)  # type: ignore[arg-type]
+        self.net_, fair = mean.module, balanced_weights(validation, validation.label.to_numpy())
 
         def loss(rows: Tensor) -> Tensor:
             batch = as_batch([a2m_augment(pictures[row], rng) for row in rows])
-            logits = self.net_(batch, handcrafted[rows].to(DEVICE))[0]
+            logits = net(batch, handcrafted[rows].to(DEVICE))[0]
             return F.cross_entropy(logits, targets[rows].to(DEVICE))
 
         def levelled_off(step: int, value: float) -> bool:
+            mean.update_parameters(net)
             if step % per_epoch:
                 return False
             scores = self._run(*watched)[0][:, 1]
             right = np.mean((scores >= 0.5) == validation.label)
-            history.append((step // per_epoch, roc_auc_score(validation.label, scores), right))
+            history.append(
+                (step // per_epoch, log_loss(validation.label, scores, sample_weight=fair), right)
+            )
             states.append(copy.deepcopy(self.net_.state_dict()))
-            self.net_.train()
-            best = max(history, key=lambda each: each[1])[0]
+            best = min(history, key=lambda each: each[1])[0]
             return len(history) - best >= PATIENCE and len(history) >= 2 * PATIENCE
 
-        minimise(self.net_, loss, batches, 2e-3, levelled_off)
+        minimise(net, loss, batches, 2e-3, levelled_off)
         self.history_ = pd.DataFrame(
-            history, columns=["epoch", "validation AUC", "validation accuracy"]
+            history, columns=["epoch", "validation loss", "validation accuracy"]
         )
-        self.net_.load_state_dict(states[self.history_["validation AUC"].argmax()])
+        self.net_.load_state_dict(states[self.history_["validation loss"].argmin()])
         self.net_.cpu()
         return self
 

@@ -67,7 +67,7 @@ def intervals(
             at = some[y].map(rows.index) + (number - (len(hues) - 1) / 2) * 0.7 / len(hues)
             panel.hlines(at, some.low, some.high, colour, lw=2, alpha=0.6)
             (handles[key],) = panel.plot(
-                some.value, at, "osD^vP*X"[number % 8], color=colour, clip_on=False
+                some.value, at, "osD^vP*X"[number % 8], color=colour, clip_on=False, in_layout=False
             )
         if part.metric.str.contains("auc").all():
             panel.axvline(0.5, color=GREY, ls=":", lw=1)
@@ -77,7 +77,10 @@ def intervals(
         panel.grid(axis="x", alpha=0.4)
     if hue:
         figure.legend(
-            handles.values(), handles, loc="outside lower center", ncols=min(3, len(hues))
+            handles.values(),
+            map(label, handles),
+            loc="outside lower center",
+            ncols=min(3, len(hues)),
         )
     return figure
 
@@ -197,6 +200,7 @@ def bars(
 
 def matrix(table: pd.DataFrame, title: str) -> Figure:
     """A table of AUCs; chance is white."""
+    table = table.rename(columns=label)
     figure, (panel,) = canvas(title, height=1.2 + 0.45 * len(table))
     sns.heatmap(
         table,
@@ -221,7 +225,9 @@ def gallery(rows: Mapping[str, Sequence[np.ndarray]], title: str, public: bool =
         panel.set(xticks=[], yticks=[], frame_on=False)
     for number, (name, pictures) in enumerate(rows.items()):
         panels = axes[number * columns : (number + 1) * columns]
-        panels[0].set_ylabel(textwrap.fill(name, 14), rotation=0, ha="right", va="center", size=10)
+        panels[0].set_ylabel(
+            textwrap.fill(label(name), 14), rotation=0, ha="right", va="center", size=10
+        )
         for panel, picture in zip(panels, pictures, strict=False):
             panel.imshow(picture, gid="public" if public else None)
     return figure

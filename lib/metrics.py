@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from lib.labs import UNLABELLED
+from lib.labs import LABS, UNLABELLED
 from lib.splits import describe_leaks
 
 RESAMPLES = 500
@@ -44,7 +44,9 @@ class Results:
         counts = rows.groupby(by, sort=False)[["images", "patients"]].max()
         counts["patients"] = counts.patients.map(lambda n: str(n or "no ids"))
         wide = wide.fillna("–").rename(columns=label).join(counts)
-        return wide.sort_index(level="lab", sort_remaining=False, kind="stable")
+        return wide.sort_index(level="lab", sort_remaining=False, kind="stable").rename(
+            label, level="lab"
+        )
 
     @property
     def caption(self) -> str:
@@ -58,8 +60,17 @@ class Results:
         return f"{self.table().to_html()}<p>{html.escape(self.caption)}</p>"
 
 
-def label(metric: str) -> str:
-    return metric.replace("_", " ").replace("auc", "AUC").replace("f1", "F1")
+def label(name: object) -> str:
+    """A metric's or a public lab's name as prose has it. Other names stay as they are."""
+    text = str(name)
+    if text in LABS:
+        return LABS[text].title.split()[0]
+    if not set(text.split("_")) & {*RATES, "f1"}:
+        return text
+    text = text.replace("_fold_mean", ", mean of folds").replace(
+        "_patient_weighted", ", patients equal"
+    )
+    return text.replace("_", " ").replace("auc", "AUC").replace("f1", "F1")
 
 
 def in_words(row: pd.Series) -> str:
@@ -78,7 +89,7 @@ def summarize(predictions: pd.DataFrame) -> Results:
             patients = part.group[part.patient != ""].nunique()
             for metric, draws in resampled(part, wanted).items():
                 rows.append([model, lab, metric + suffix, *_interval(draws), len(part), patients])
-        notes += _notes(str(lab), block)
+        notes += _notes(label(lab), block)
     if skipped := predictions.attrs.get("skipped_folds"):
         notes.append(f"{skipped} folds are left out: one class to train on, or nothing to test.")
     known = "shares_patient" in predictions
@@ -124,7 +135,10 @@ def resampled(predictions: pd.DataFrame, wanted: str | None = None) -> dict[str,
     """Each metric as measured, followed by its value in each resample of the groups."""
     codes, _ = pd.factorize(predictions.group, sort=True)
     truth, call = predictions.label.to_numpy(), predictions.call.to_numpy()
-    weights = _resample_groups(pd.Series(truth).groupby(codes).max().to_numpy())
+    enough = pd.Series(codes).groupby(truth).nunique().min() >= MIN_GROUPS
+    classes = np.zeros(codes.max() + 1, int)  # a group with several counts as its highest
+    np.maximum.at(classes, codes, pd.factorize(truth, sort=True)[0])
+    weights = _resample_groups(classes, RESAMPLES * enough)
 
     def rate(hit: np.ndarray, among: np.ndarray) -> np.ndarray:
         return (weights @ np.bincount(codes, hit & among)) / (weights @ np.bincount(codes, among))
@@ -188,15 +202,14 @@ def _roc(ill: np.ndarray, score: np.ndarray, codes: np.ndarray, weights: np.ndar
     return np.array([auc, (1 - alarms.cumsum(0)[reached, np.arange(len(weights))]).clip(0, 1)])
 
 
-def _resample_groups(classes: np.ndarray) -> np.ndarray:
+def _resample_groups(classes: np.ndarray, resamples: int) -> np.ndarray:
     """How often each group counts: once in the first row, then drawn within its class."""
-    members = [np.flatnonzero(classes == each) for each in np.unique(classes)]
-    enough = min(map(len, members)) >= MIN_GROUPS
-    weights = np.ones((1 + RESAMPLES * enough, len(classes)))
-    rng = np.random.default_rng(0)
-    for rows in members if enough else []:
-        draws = rng.integers(len(rows), size=(RESAMPLES, len(rows)))
-        weights[1:, rows] = [np.bincount(each, minlength=len(rows)) for each in draws]
+    weights, rng = np.ones((1 + resamples, len(classes))), np.random.default_rng(0)
+    for rows in (np.flatnonzero(classes == each) for each in np.unique(classes)):
+        for counts, draw in zip(
+            weights[1:], rng.integers(len(rows), size=(resamples, len(rows))), strict=True
+        ):
+            counts[rows] = np.bincount(draw, minlength=len(rows))
     return weights
 
 

@@ -63,7 +63,8 @@ class Study:
             ]
             steps.append(self._skip_without_labs)
         counts = ", ".join(
-            f"{plain(lab)} {n:,}" for lab, n in self.images.groupby("lab").size().items()
+            f"{plain(metrics.label(lab))} {n:,}"
+            for lab, n in self.images.groupby("lab").size().items()
         )
         source = "**simulated** smears" if self.simulated else "real images"
         self.say(f"*Data: {source} ({counts}). Profile: {plain(self.params.name)}.*")

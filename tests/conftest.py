@@ -3,7 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from lib.demo import write_dataset
+from lib.dataset import load_dataset
+from lib.demo import demo_folder
+from lib.params import load_params
 
 REAL_DATA = os.environ.get("LEUKEMIA_DATA")
 REAL_DATA = REAL_DATA and Path(REAL_DATA).resolve()
@@ -26,7 +28,16 @@ def real_data():
 
 
 @pytest.fixture(scope="session")
-def simulated_data(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("simulated")
-    write_dataset(folder)
-    return folder
+def simulated_data(isolated):
+    return demo_folder()
+
+
+@pytest.fixture(scope="session")
+def demo_params():
+    return load_params("demo")
+
+
+@pytest.fixture(scope="session")
+def simulated_images(simulated_data, demo_params):
+    """The demo's table of images, without Aria's twins."""
+    return load_dataset(simulated_data, demo_params).images.query("variant != 'segmented'")

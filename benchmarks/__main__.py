@@ -1,0 +1,164 @@
+"""Time each interface beside the usual recipe: python -m benchmarks --data DIR [NAME ...]
+
+Rows go to reports/published/benchmarks.csv. A ratio above 1 is in our favour.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from argparse import ArgumentParser
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import nbformat
+import pandas as pd
+
+from benchmarks import browser, scale
+from lib import kernel
+from lib.dataset import cap, load_dataset
+from lib.params import Params, resource
+from lib.splits import PatientFolds, first_fold
+from lib.tables import read_csv, write_csv
+
+Row = tuple[str, float, float, str]  # name, ours, baseline, unit
+TABLE = resource("reports/published") / "benchmarks.csv"
+RUN_ALL = str(resource("run_all.py"))
+BUDGET = "s; the baseline is the budget"
+FOLD_IMAGES = 1800  # of C-NMC; the baseline needs minutes for each thousand
+
+
+def python(*arguments: object, cache: Path | None = None) -> tuple[float, str]:
+    """Seconds that a whole Python process takes, and its last line."""
+    environment = os.environ | kernel.HUGE_PAGES | ({"LEUKEMIA_CACHE": str(cache)} if cache else {})
+    started = time.perf_counter()
+    output = subprocess.check_output(
+        [sys.executable, *map(str, arguments)], env=environment, text=True
+    )
+    return time.perf_counter() - started, output.strip().split("\n")[-1]
+
+
+def copy(images: pd.DataFrame, folder: Path) -> Path:
+    """Into class folders, as ImageFolder wants them."""
+    for number, (path, label) in enumerate(zip(images.path, images.label, strict=True)):
+        (folder / str(label)).mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, folder / str(label) / f"{number}{Path(path).suffix}")
+    return folder
+
+
+def train(data: Path, scratch: Path) -> Iterator[Row]:
+    cells = cap(load_dataset(data, Params()).images.query("part == 'train'"), FOLD_IMAGES, 0)
+    for side, images in zip(("train", "test"), first_fold(cells, PatientFolds(3)), strict=True):
+        copy(images, scratch / side)
+        images.to_pickle(scratch / f"{side}.pkl")
+    usual = json.loads(python("-m", "benchmarks.usual", "train", scratch)[1])
+    ours, plain, race = (
+        json.loads(python("-m", "benchmarks.ours", scratch, *task, cache=scratch / task[0])[1])
+        for task in (["train"], ["train_float32"], ["time_to_auc", str(usual["auc"])])
+    )
+    yield "train", ours["speed"], usual["speed"], "images/s"
+    yield "train_float32", plain["speed"], usual["speed"], "images/s"
+    yield "train_auc", ours["auc"], usual["auc"], "AUC"
+    yield "train_peak", ours["gflops"], ours["peak"], "GFLOP/s; the baseline is a matrix product"
+    yield "time_to_auc", race["seconds"], usual["seconds"], "s"
+    yield "time_to_auc_reached", race["auc"], usual["auc"], "AUC"
+
+
+def predict(data: Path, scratch: Path) -> Iterator[Row]:
+    images = load_dataset(data, Params()).images.query("variant != 'segmented'")
+    command = "import sys; from lib.cli import main; sys.exit(main())"
+    for name, count in ("predict", 1000), ("predict_one", 1):
+        folder, out = (
+            copy(images.sample(count, random_state=1), scratch / name),
+            scratch / "out.csv",
+        )
+        ours = min(python("-c", command, "predict", folder, "--out", out)[0] for _ in range(2))
+        usual = min(python("-m", "benchmarks.usual", "predict", folder, out, n)[0] for n in (0, 2))
+        yield name, ours, usual, "s"
+    yield "page", browser.seconds_per_cell(), 0.3, BUDGET
+
+
+def new_split(data: Path, scratch: Path) -> Iterator[Row]:
+    """The scratch notebook with a splitter that is not in the cache, from a new kernel."""
+    notebook = nbformat.read(resource("notebooks") / "try_a_split.ipynb", 4)
+    (cell,) = (cell for cell in notebook.cells if cell.source.startswith("split ="))
+    for _ in range(2):  # the first pass warms the cache
+        seed = time.time_ns() % 10**9
+        cell.source = f"split = model_selection.GroupKFold(5, shuffle=True, random_state={seed})"
+        started = time.perf_counter()
+        with kernel.start() as running:
+            kernel.execute(
+                running, "try", nbformat.from_dict(notebook), {"data": str(data)}, scratch / "log"
+            )
+    yield "new_split", time.perf_counter() - started, 20, BUDGET
+
+
+def _run(scratch: Path, *options: object) -> tuple[float, float]:
+    """Seconds and peak GB of a run whose cache and output are in `scratch`."""
+    seconds, _ = python(RUN_ALL, *options, "--out", scratch / "out", cache=scratch / "cache")
+    return seconds, json.loads((scratch / "out/run.json").read_bytes())["peak_memory_mb"] / 1024
+
+
+def cold(data: Path, scratch: Path) -> Iterator[Row]:
+    seconds, memory = _run(scratch, "--data", data)
+    yield "cold", seconds, 2400, BUDGET
+    yield "cold_memory", memory, 4, "GB; the baseline is the budget"
+
+
+def rerun(data: Path, scratch: Path) -> Iterator[Row]:
+    """On the user's own cache, which the first of the two runs fills."""
+    seconds = [python(RUN_ALL, "--data", data, "--out", scratch)[0] for _ in range(2)]
+    yield "rerun", seconds[-1], 90, BUDGET
+
+
+def demo(data: Path, scratch: Path) -> Iterator[Row]:
+    """Needs a checkout without data/, and no LEUKEMIA_DATA."""
+    yield "demo", _run(scratch)[0], 120, BUDGET
+
+
+def growth(data: Path, scratch: Path) -> Iterator[Row]:
+    """The audit and then the quick profile, on 20,000 and on 200,000 simulated images."""
+    costs = []
+    for images in 20_000, 200_000:
+        place = scratch / str(images)
+        scale.write_lab(place / "data", images)
+        options = "--data", place / "data", "--params", "quick"
+        costs.append([_run(place, *options, "--only", "01"), _run(place, *options)])
+    for name, small, large in zip(("audit", "quick"), *costs, strict=True):
+        yield f"{name}_200k", large[0], 10 * small[0], "s; the baseline is ten times 20,000 images"
+    yield "memory_200k", max(memory for _, memory in costs[1]), 6, "GB; the baseline is the budget"
+
+
+def main() -> None:
+    benchmarks = {
+        each.__name__: each for each in (train, predict, new_split, rerun, demo, cold, growth)
+    }
+    parser = ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: {' '.join(benchmarks)}")
+    parser.add_argument("--data", type=Path, required=True)
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(benchmarks):
+        parser.error(f"no benchmark is called {unknown.pop()}")
+    for benchmark in options.names or benchmarks:
+        with TemporaryDirectory() as scratch:
+            for name, ours, baseline, unit in benchmarks[benchmark](
+                options.data.resolve(), Path(scratch)
+            ):
+                ratio = baseline / ours if unit.split(";")[0] in ("s", "GB") else ours / baseline
+                row = {
+                    "name": name,
+                    "ours": round(ours, 3),
+                    "baseline": round(baseline, 3),
+                    "unit": unit,
+                    "ratio": round(ratio, 2),
+                }
+                print(*row.values(), sep="\t", flush=True)
+                kept = read_csv(TABLE).to_dict("records") if TABLE.exists() else []
+                write_csv({each["name"]: each for each in [*kept, row]}.values(), TABLE)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,79 @@
+"""Our side of the training benchmarks. Each starts from files, in a process with an empty cache.
+
+python -m benchmarks.ours FOLDER train | train_float32 | time_to_auc AUC
+"""
+
+import json
+import sys
+import time
+from pathlib import Path
+from unittest.mock import patch
+
+import pandas as pd
+import torch
+from sklearn.metrics import roc_auc_score
+from torch.utils.flop_counter import FlopCounterMode
+
+from benchmarks.usual import EPOCHS
+from lib import cache, models, training
+from lib.duplicates import sketch_file
+from lib.fitting import fit
+from lib.native import Native
+from lib.networks import FineTuned
+
+
+def listed(folder: Path, side: str, share: float = 1) -> pd.DataFrame:
+    """The fixed fold's images, with their digests read from the files again."""
+    images = pd.read_pickle(folder / f"{side}.pkl").sample(frac=share, random_state=0)
+    return images.assign(
+        digest=[each.digest for each in cache.in_threads(sketch_file, images.path)]
+    )
+
+
+def train(folder: Path, share: float = 1) -> dict[str, float]:
+    started = time.perf_counter()
+    images = listed(folder, "train", share)
+    fitted = fit(FineTuned(224, EPOCHS * len(images)), images)
+    speed = EPOCHS * len(images) / (time.perf_counter() - started)
+    test = listed(folder, "test", share)
+    with FlopCounterMode(display=False) as counter:
+        fitted.estimator.net_.cpu()(torch.zeros(2, 3, 224, 224)).sum().backward()
+    auc = roc_auc_score(test.label, fitted.score(test))
+    return {
+        "speed": speed,
+        "auc": auc,
+        "gflops": speed * counter.get_total_flops() / 2e9,
+        "peak": peak(),
+    }
+
+
+def train_float32(folder: Path) -> dict[str, float]:
+    """Speed alone, on a quarter of the images."""
+    with patch.object(training, "has_bfloat16", return_value=False):
+        return train(folder, 0.25)
+
+
+def time_to_auc(folder: Path, goal: str) -> dict[str, float]:
+    """A linear model on native features, then on all of shape and texture, until one is enough."""
+    started = time.perf_counter()
+    images, test = listed(folder, "train"), listed(folder, "test")
+    for features in Native(), models.SHAPE_AND_TEXTURE:
+        auc = roc_auc_score(test.label, fit(models.linear(features), images).score(test))
+        if auc >= float(goal):
+            return {"seconds": time.perf_counter() - started, "auc": auc}
+    return {"seconds": float("nan"), "auc": auc}
+
+
+def peak() -> float:
+    """GFLOP/s of a large matrix product, in the precision that training uses."""
+    matrix = torch.randn(2048, 2048, dtype=torch.bfloat16 if training.has_bfloat16("cpu") else None)
+    seconds = []
+    for _ in range(8):
+        started = time.perf_counter()
+        torch.mm(matrix, matrix)
+        seconds.append(time.perf_counter() - started)
+    return 2 * 2048**3 / min(seconds) / 1e9
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[2]](Path(sys.argv[1]), *sys.argv[3:])))

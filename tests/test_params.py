@@ -1,0 +1,36 @@
+import pytest
+
+from lib.errors import StudyError
+from lib.params import Params, load_params, resource
+
+
+@pytest.mark.parametrize("path", sorted(resource("params").glob("*.yaml")), ids=lambda p: p.stem)
+def test_each_profile_loads_by_name(path):
+    assert load_params(path.stem).name == path.stem
+
+
+def test_the_default_file_restates_the_defaults():
+    assert load_params("default") == Params()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("fold: 3", "fold: unknown key"),
+        ("folds: many", "folds: Input should be a valid integer"),
+        ("passes: true", "passes"),
+        ("seed: 1\nseed: 2", "seed stands twice"),
+        ("- seed", "key: value"),
+        ("seed: [", "not valid YAML"),
+    ],
+)
+def test_a_bad_file_names_the_cause(tmp_path, text, cause):
+    (tmp_path / "mine.yaml").write_text(text)
+    with pytest.raises(StudyError, match=cause):
+        load_params(tmp_path / "mine.yaml")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_from_windows(tmp_path, encoding):
+    (tmp_path / "mine.yaml").write_bytes("# µm\r\nseed: 7\r\n".encode(encoding))
+    assert load_params(tmp_path / "mine.yaml").seed == 7

@@ -1,0 +1,104 @@
+"""The real notebooks, end to end."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import nbformat
+import numpy as np
+import pytest
+
+from lib import figures, kernel, study
+from lib.demo import write_dataset
+from lib.params import resource
+from lib.predict import Model
+from lib.tables import read_csv
+
+ROOT = resource("notebooks").parent
+HEADLINES = {"v1_random", "shuffled_by_image", "shuffled_by_patient", "v2_patient", "v3_one_lab"}
+HEADLINES |= {"v3_two_labs", "leave_one_lab_out", "v4_three_labs"}
+
+
+def run_all(out, *arguments):
+    command = [sys.executable, ROOT / "run_all.py", "--out", out, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, encoding="utf-8")
+    assert done.returncode == 0, done.stderr[-2000:]
+    assert done.stdout.splitlines()[-1] == str(out / "index.html")
+    return read_csv(out / "results.csv"), (out / "index.html").read_text(encoding="utf-8")
+
+
+def test_the_demo_runs_every_notebook_offline(simulated_data, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    results, page = run_all(tmp_path, "--data", simulated_data)
+    assert set(results.query("model == 'selected'").experiment) >= HEADLINES
+    assert {"v2_holdout", "a2m_by_image", "a2m_by_patient"} <= set(results.experiment)
+    assert all(caption.startswith("Simulated") for caption in re.findall("<figcaption>(.*)", page))
+    assert not re.search(r"\bnan\b", re.sub('"data:[^"]*"', "", page), re.IGNORECASE)
+    assert Model(tmp_path / "model.onnx").card["simulated"]
+
+
+def test_missing_labs_skip_their_sections(simulated_data, tmp_path):
+    shutil.copytree(simulated_data / "hopkins", tmp_path / "data/hopkins")
+    results, page = run_all(tmp_path / "out", "--data", tmp_path / "data", "--params", "demo")
+    assert set(results.lab) == {"hopkins"}
+    assert "Skipped: this step needs enough images from aria" in page
+
+
+def test_a_users_lab_joins_the_audit_leakage_and_cross_lab_results(simulated_data, tmp_path):
+    write_dataset(tmp_path / "new", 16, 5, seed=5)
+    shutil.copytree(simulated_data / "cnmc", tmp_path / "data/cnmc")
+    rows = [
+        f"{file.relative_to(tmp_path)},{'ill' if file.name[0] == 'B' else 'well'},{file.parts[-4]}"
+        for file in (tmp_path / "new/hopkins").rglob("*.jpg")
+    ]
+    (tmp_path / "sheet.csv").write_text("\n".join(["path,label,patient", *rows]))
+    lab = "labs: [{name: mine, sheet: sheet.csv, kind: crop, leukemic: [ill], normal: [well]}]"
+    (tmp_path / "mine.yaml").write_text((ROOT / "params/demo.yaml").read_text() + lab)
+    options = ["--data", tmp_path / "data", "--params", tmp_path / "mine.yaml"]
+    results, _ = run_all(tmp_path / "out", *options, "--only", "01", "02", "05", "08")
+    expected = {"leakage_by_group", "v3_one_lab", "v4_three_labs"}
+    assert set(results.query("lab == 'mine'").experiment) >= expected
+
+
+def test_leakage_shows_in_real_cells(real_data, tmp_path):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/cnmc").symlink_to(real_data / "cnmc", target_is_directory=True)
+    (tmp_path / "small.yaml").write_text("max_images: 900\nfolds: 3\nrepeats: 1\nimage_size: 64")
+    options = ["--data", tmp_path / "data", "--params", tmp_path / "small.yaml", "--only", "02"]
+    results, _ = run_all(tmp_path / "out", *options)
+    auc = (
+        results.query("metric == 'auc' and model == 'boosted trees'").set_index("experiment").value
+    )
+    assert auc["leakage_by_image"] > auc["leakage_by_group"] > 0.7
+    assert auc["shuffled_by_image"] > auc["shuffled_by_patient"] + 0.1
+    assert not json.loads((tmp_path / "out/run.json").read_text())["simulated"]
+
+
+def test_try_a_split_runs_on_its_own_defaults_and_saves_nothing(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    notebook = kernel.read(ROOT / "notebooks/try_a_split.ipynb")
+    with kernel.start() as python:
+        done = kernel.execute(python, "try_a_split", notebook, {}, tmp_path / "log")
+    outputs = [str(output.get("data")) for cell in done.cells for output in cell.get("outputs", [])]
+    assert "Profile:" in outputs[0]
+    assert "have their patient in training" in outputs[-1]
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda p: p.stem)
+def test_notebooks_are_committed_without_outputs(path):
+    assert not any(cell.get("outputs") for cell in nbformat.read(path, 4).cells)
+
+
+def test_pictures_of_real_cells_are_never_public(simulated_data, monkeypatch):
+    notebook, shown = study.Study("demo", str(simulated_data)), []
+    notebook.simulated = False
+    monkeypatch.setattr(
+        study, "display", lambda _, raw, metadata: shown.append(metadata["study"]["public"])
+    )
+    picture = {"row": [np.zeros((4, 4, 3), np.uint8)]}
+    notebook.show(figures.gallery(picture, "real"), "")
+    notebook.show(figures.gallery(picture, "simulated", public=True), "")
+    assert shown == [False, True]
