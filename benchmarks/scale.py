@@ -11,7 +11,7 @@ from lib import simulate
 from lib.demo import MARKER
 
 CELLS_PER_PATIENT = 200
-SIDE = 96  # pixels; small, so that what is timed is the study's bookkeeping and not decoding
+SIDE = 112  # pixels; small, so that what is timed is the study's bookkeeping and not decoding
 
 
 def write_lab(folder: Path, images: int) -> None:
@@ -22,7 +22,7 @@ def write_lab(folder: Path, images: int) -> None:
 
 def _write_patient(folder: Path, patient: int) -> None:
     rng, kind = np.random.default_rng(patient), ("all", "hem")[patient % 2]
-    look = replace(simulate.LOOKS["cutout"], um_per_pixel=0.15, cell_size=1.15 - patient % 2 * 0.15)
+    look = replace(simulate.LOOKS["cutout"], um_per_pixel=0.1, cell_size=1.15 - patient % 2 * 0.1)
     look, place = simulate.vary(rng, look, 1), folder / f"cnmc/fold_{patient % 3}/{kind}"
     place.mkdir(parents=True, exist_ok=True)
     for cell in range(CELLS_PER_PATIENT):

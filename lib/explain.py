@@ -1,17 +1,20 @@
 """What a fine-tuned network looks at: heat maps, where their heat falls, and interventions."""
 
 import copy
+from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 import pandas as pd
 import torch
+from PIL import Image
 from pytorch_grad_cam import HiResCAM
 from pytorch_grad_cam.utils.image import show_cam_on_image
 from scipy.stats import spearmanr
 
 from lib import cache, sources, views
+from lib.duplicates import sketch
 from lib.edits import CORNER, edited, pixels_of, white_cell_mask
 from lib.features import as_batch, standardised
 from lib.fitting import Fit
@@ -70,8 +73,7 @@ def heat_shares(network: Fit, images: pd.DataFrame, corner: str | None = None) -
     """The share of heat and of area on white cells, on the background, and in a named corner."""
     heat, size = heat_maps(network, images), network.estimator.size
     cells = np.array(sources.per_image(_outlining_cells, images, size))
-    in_corner = np.zeros_like(cells)
-    in_corner[:, int(CORNER[0] * size) :, int(CORNER[1] * size) :] = corner is not None
+    in_corner = np.broadcast_to(_corner_mask(corner, size, size), cells.shape)
     regions = {"white cells": cells & ~in_corner, "background": ~cells & ~in_corner}
     regions |= {corner: in_corner} if corner else {}
     lit = heat.sum((1, 2)) > 0
@@ -85,6 +87,20 @@ def heat_shares(network: Fit, images: pd.DataFrame, corner: str | None = None) -
         }.items()
     ]
     return pd.DataFrame(rows)
+
+
+def with_planted_shortcut(simulated: pd.DataFrame, folder: Path) -> pd.DataFrame:
+    """Each image as it is (label 0) and, written to `folder`, with green corners (label 1)."""
+    paths, digests = [], []
+    for row in simulated.itertuples():
+        pixels = pixels_of(row)
+        pixels[_corner_mask("planted patch", *pixels.shape[:2])] = 0, 160, 90
+        paths.append(str(folder / f"{row.digest}.png"))
+        digests.append(sketch(pixels).digest)
+        Image.fromarray(pixels).save(paths[-1], compress_level=1)
+    return pd.concat(
+        [simulated.assign(label=0), simulated.assign(label=1, path=paths, digest=digests)]
+    )
 
 
 def interventions(network: Fit, images: pd.DataFrame) -> pd.DataFrame:
@@ -123,6 +139,14 @@ def patient_profiles(predictions: pd.DataFrame, images: pd.DataFrame) -> pd.Data
         tint=("tint", "median"),
     )
     return profiles.sort_values("wrong", ascending=False)
+
+
+def _corner_mask(name: str | None, height: int, width: int) -> np.ndarray:
+    """The "scale bar" is at the bottom right; the "planted patch" is in all four corners."""
+    down, across = (np.arange(height)[:, None] + 0.5) / height, (np.arange(width) + 0.5) / width
+    if name == "planted patch":
+        return (abs(down - 0.5) > 0.32) & (abs(across - 0.5) > 0.32)
+    return (down > CORNER[0]) & (across > CORNER[1]) & (name == "scale bar")
 
 
 def _outlining_cells(images: pd.DataFrame, size: int) -> list[np.ndarray]:

@@ -17,6 +17,7 @@ from lib.cell_network import MARGIN, CellNetwork
 from lib.cells import CellView
 from lib.estimators import LIMIT, Average, FeatureModel
 from lib.export import to_onnx
+from lib.features import BlastIndex
 from lib.finder import CROP
 from lib.fitting import Fit
 from lib.morphology import FEATURES
@@ -38,7 +39,10 @@ class Head(nn.Module):
     def __init__(self, model: FeatureModel) -> None:
         super().__init__()
         head = model.head_
-        self.columns = [FEATURES.index(name) for name in model.features.names]  # type: ignore[attr-defined]
+        features: Any = model.features
+        self.is_index = isinstance(features, BlastIndex)
+        names = ["area", "nucleus_share", "spread"] if self.is_index else features.names
+        self.columns = [FEATURES.index(name) for name in names]
         self.mean, self.scale = torch.Tensor(model.mean_), torch.Tensor(model.scale_)
         linear = hasattr(head, "coef_")
         layers = (
@@ -49,7 +53,10 @@ class Head(nn.Module):
         self.layers = [(torch.Tensor(weights), torch.Tensor(bias)) for weights, bias in layers]
 
     def forward(self, views: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
-        x = LIMIT * torch.tanh((features[:, self.columns] - self.mean) / self.scale / LIMIT)
+        x = features[:, self.columns]
+        if self.is_index:
+            x = x[:, :1] + x[:, 1:2].log() - x[:, 2:]
+        x = LIMIT * torch.tanh((x - self.mean) / self.scale / LIMIT)
         for weights, bias in self.layers[:-1]:
             x = torch.relu(x @ weights + bias)
         odds = x @ self.layers[-1][0] + self.layers[-1][1]

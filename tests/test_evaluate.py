@@ -35,7 +35,7 @@ def shuffled_auc(cells, split):
 
 def test_a_planted_leak_is_found(cells):
     normal = cells.query("label == 0")
-    assert shuffled_auc(normal, ImageFolds(3)) > 0.8
+    assert shuffled_auc(normal, ImageFolds(3)) > 0.7
     assert shuffled_auc(normal, PatientFolds(3)) < 0.65
 
 

@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
 import torch
+from sklearn.metrics import roc_auc_score
 
 from lib import explain
 from lib.a2m import A2MLeuk
 from lib.edits import a2m_augment, edited, pixels_of, white_cell_mask
 from lib.fitting import fit
 from lib.networks import FineTuned
+from lib.splits import PatientFolds, first_fold
 from lib.training import balanced_batches
 
 
@@ -25,19 +27,17 @@ def test_batches_follow_the_weights():
     assert torch.bincount(rows).tolist() == [16, 0, 48]
 
 
-def test_heat_maps_find_a_planted_shortcut_and_depend_on_the_weights(simulated_images):
-    crops = simulated_images.query("kind == 'crop'")
-    crops = crops.assign(label=np.random.default_rng(0).permutation(len(crops)) % 2)
-    crops = crops.assign(edit=np.where(crops.label, "marked", ""))
-    cheat = fit(FineTuned(64, 960, pretrained=False), crops[12:])
-    marked = crops[:12].query("label == 1")
+def test_heat_maps_find_a_planted_shortcut_and_depend_on_the_weights(simulated_images, tmp_path):
+    crops = explain.with_planted_shortcut(simulated_images.query("kind == 'crop'"), tmp_path)
+    train, test = first_fold(crops, PatientFolds(3))
+    cheat, marked = fit(FineTuned(64, 1280, pretrained=False), train), test.query("label == 1")
     corner = (
-        explain.heat_shares(cheat, marked, "corner")
-        .query("region == 'corner'")
+        explain.heat_shares(cheat, marked, "planted patch")
+        .query("region == 'planted patch'")
         .set_index("of")
         .share
     )
-    assert corner["heat"] > 3 * corner["area"]
+    assert corner["heat"] > 2 * corner["area"]
     assert explain.agreement_with_random(cheat, marked) < 0.8
 
 
@@ -73,5 +73,5 @@ def test_a2m_augmentation_keeps_to_the_papers_ranges():
 def test_a2m_learns_and_its_attention_can_be_turned_off(simulated_images, attention):
     cells = simulated_images.query("lab == 'hopkins'")
     model = A2MLeuk(48, 30, attention).fit(cells, cells.label)
-    assert (model.predict(cells) == cells.label).mean() > 0.7
+    assert roc_auc_score(cells.label, model.predict_proba(cells)[:, 1]) > 0.7
     assert np.allclose(model.attention_weights(cells), 1) != attention

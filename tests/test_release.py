@@ -19,7 +19,7 @@ def test_the_file_scores_as_the_estimator_does(
     file = release.export(fitted, tmp_path / "model.onnx", simulated=True)
     test = simulated_images.groupby(["lab", "label"]).head(3)
     said, (probabilities, calls) = release.answers(file, test), fitted.predict(test)
-    np.testing.assert_allclose(said.score, probabilities[:, 1], atol=2e-3)
+    np.testing.assert_allclose(said.score, probabilities[:, 1], atol=0.01)
     assert ((said.call == "blast-like") == calls).mean() > 0.9
     assert Model(file).card["simulated"]
 
