@@ -25,10 +25,10 @@ WEB = Path(__file__).parent / "web"
 # Renamed to .js, because many static hosts do not know .mjs.
 RUNTIME = {"ort.js": "ort.wasm.bundle.min.mjs", "ort.wasm": "ort-wasm-simd-threaded.wasm"}
 EXAMPLES = {  # title: kind, blast, seed
-    "blast": ("crop", True, 0),
+    "blast": ("crop", True, 6),
     "lymphocyte": ("crop", False, 1),
-    "field of blasts": ("field", True, 2),
-    "cell on black": ("cutout", False, 3),
+    "field of blasts": ("field", True, 7),
+    "cell on black": ("cutout", False, 8),
 }
 
 

@@ -21,6 +21,7 @@ export function describeRates({ card, labs }) {
     "Small figures are 95% intervals.",
     tests.some((test) => !test.hasIds) &&
       "* No patient ids, so the interval counts images and may be too narrow.",
+    tests.some((test) => test.lab === "aria") && "Aria's images are fields of many cells.",
     tests.some((test) => test.lab === "hopkins") &&
       "Hopkins' blasts are myeloid, and its instrument is of the same kind as Acevedo's.",
     "We saw these scores while designing the model, so your lab may fare worse.",
