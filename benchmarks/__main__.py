@@ -33,7 +33,7 @@ FOLD_IMAGES = 1800  # of C-NMC; the baseline needs minutes for each thousand
 
 def python(*arguments: object, cache: Path | None = None) -> tuple[float, str]:
     """Seconds that a whole Python process takes, and its last line."""
-    environment = os.environ | kernel.HUGE_PAGES | ({"LEUKEMIA_CACHE": str(cache)} if cache else {})
+    environment = os.environ | ({"LEUKEMIA_CACHE": str(cache)} if cache else {})
     started = time.perf_counter()
     output = subprocess.check_output(
         [sys.executable, *map(str, arguments)], env=environment, text=True

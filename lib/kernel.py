@@ -23,8 +23,6 @@ from nbformat import NotebookNode
 from lib.errors import StudyError
 
 PARAMETERS = {"params", "data", "out"}
-# Spares Linux a page fault per 4 kB of activations. Torch reads it once, when it is imported.
-HUGE_PAGES = {"THP_MEM_ALLOC_ENABLE": "1"}
 # Importing torch and the rest takes longer than a cached notebook, so a run has one kernel.
 # This cell ends each notebook: the next finds no names, and a `lib` that is yet to be imported.
 LAST_CELL = """\
@@ -72,7 +70,7 @@ def start() -> Iterator[Kernel]:
     try:
         kernel.start_kernel(
             extra_arguments=["--HistoryManager.enabled=False"],
-            env={**HUGE_PAGES, **os.environ, "PYTHONPATH": os.pathsep.join(filter(None, path))},
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, path))},
         )
         yield kernel
     except KeyboardInterrupt:

@@ -26,8 +26,6 @@ SIMULATED = "This model was trained on simulated images: its scores say nothing 
 OVERLAY = ".overlay.png"
 CHUNK = 1024  # files handed to the threads at a time
 
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # must precede ONNX Runtime's import
-
 
 class Cell(NamedTuple):
     """A white cell. Its RGBA `overlay` stretches over `box`: centre x, centre y, width, height."""

@@ -105,12 +105,13 @@ class Classifier(nn.Module):
 
 
 def _overlays(views: Tensor, evidence: Tensor) -> Tensor:
-    """RGBA pictures: each cell tinted by its evidence, with its nucleus outlined in white."""
+    """RGBA pictures: each cell tinted where its evidence is strongest, with its nucleus outlined in white."""
     nucleus = (views[:, 3:] > 127).float()
     outline = F.max_pool2d(nucleus, 3, 1, 1) - nucleus
     orange, blue = (torch.tensor(colour)[:, None, None] for colour in (ORANGE, BLUE))
     colour = torch.maximum(torch.where(evidence > 0, orange, blue), 255 * outline)
-    tint = 170 * torch.tanh(evidence.abs() / 3) * (views[:, 1:2] > 8)
+    strength = evidence.abs() * (views[:, 1:2] > 8)
+    tint = 190 * (strength / (strength.amax((2, 3), keepdim=True) + 0.5)).square()
     return (
         torch.cat([colour, torch.maximum(tint, 220 * outline)], 1)
         .permute(0, 2, 3, 1)

@@ -50,10 +50,10 @@ def test_a_users_lab_joins_the_audit_leakage_and_cross_lab_results(simulated_dat
     write_dataset(tmp_path / "new", 16, 5, seed=5)
     shutil.copytree(simulated_data / "cnmc", tmp_path / "data/cnmc")
     rows = [
-        f"{file.relative_to(tmp_path)},{'ill' if file.name[0] == 'B' else 'well'},{file.parts[-4]}"
+        f"{file.relative_to(tmp_path)};{'ill' if file.name[0] == 'B' else 'well'};{file.parts[-4]}"
         for file in (tmp_path / "new/hopkins").rglob("*.jpg")
     ]
-    (tmp_path / "sheet.csv").write_text("\n".join(["path,label,patient", *rows]))
+    (tmp_path / "sheet.csv").write_text("\n".join(["path;label;patient", *rows]))
     lab = "labs: [{name: mine, sheet: sheet.csv, kind: crop, leukemic: [ill], normal: [well]}]"
     (tmp_path / "mine.yaml").write_text((ROOT / "params/demo.yaml").read_text() + lab)
     options = ["--data", tmp_path / "data", "--params", tmp_path / "mine.yaml"]
