@@ -105,7 +105,7 @@ class Classifier(nn.Module):
 
 
 def _overlays(views: Tensor, evidence: Tensor) -> Tensor:
-    """RGBA pictures: each cell tinted where its evidence is strongest, with its nucleus outlined in white."""
+    """RGBA pictures: tinted where the evidence is strongest, with the nucleus outlined."""
     nucleus = (views[:, 3:] > 127).float()
     outline = F.max_pool2d(nucleus, 3, 1, 1) - nucleus
     orange, blue = (torch.tensor(colour)[:, None, None] for colour in (ORANGE, BLUE))
