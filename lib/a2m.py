@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from sklearn.metrics import log_loss
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor, nn
-from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn, update_bn
 
 from lib.edits import a2m_augment, pixels_of
 from lib.estimators import Model
@@ -110,7 +110,7 @@ class A2MLeuk(Model):
         per_epoch, history, states = len(batches) // self.epochs, [], []
         # The weights' running mean over about an epoch is judged and kept: single steps are noisy.
         decay = get_ema_multi_avg_fn(1 - 1 / per_epoch)
-        mean = AveragedModel(net, DEVICE, multi_avg_fn=decay, use_buffers=True)  # type: ignore[arg-type]
+        mean = AveragedModel(net, DEVICE, multi_avg_fn=decay)  # type: ignore[arg-type]
         self.net_, fair = mean.module, balanced_weights(validation, validation.label.to_numpy())
 
         def loss(rows: Tensor) -> Tensor:
@@ -122,6 +122,9 @@ class A2MLeuk(Model):
             mean.update_parameters(net)
             if step % per_epoch:
                 return False
+            with torch.no_grad(), fast_precision():  # the mean needs batch statistics of its own
+                sample = (as_batch([pictures[row] for row in rows]) for rows in batches[:12])
+                update_bn(sample, self.net_.cnn)
             scores = self._run(*watched)[0][:, 1]
             right = np.mean((scores >= 0.5) == validation.label)
             history.append(

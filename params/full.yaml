@@ -7,5 +7,5 @@ cell_passes: 200000
 cross_validate_networks: true
 a2m_size: 227
 a2m_images: null
-a2m_epochs: 30
+a2m_epochs: 20
 explained: 500
