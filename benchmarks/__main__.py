@@ -13,6 +13,7 @@ from argparse import ArgumentParser
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import nbformat
 import pandas as pd
@@ -20,7 +21,7 @@ import pandas as pd
 from benchmarks import browser, scale
 from lib import kernel
 from lib.dataset import cap, load_dataset
-from lib.params import Params, resource
+from lib.params import load_params, resource
 from lib.splits import PatientFolds, first_fold
 from lib.tables import read_csv, write_csv
 
@@ -50,7 +51,9 @@ def copy(images: pd.DataFrame, folder: Path) -> Path:
 
 
 def train(data: Path, scratch: Path) -> Iterator[Row]:
-    cells = cap(load_dataset(data, Params()).images.query("part == 'train'"), FOLD_IMAGES, 0)
+    cells = cap(
+        load_dataset(data, load_params("default")).images.query("part == 'train'"), FOLD_IMAGES, 0
+    )
     for side, images in zip(("train", "test"), first_fold(cells, PatientFolds(3)), strict=True):
         copy(images, scratch / side)
         images.to_pickle(scratch / f"{side}.pkl")
@@ -68,7 +71,7 @@ def train(data: Path, scratch: Path) -> Iterator[Row]:
 
 
 def predict(data: Path, scratch: Path) -> Iterator[Row]:
-    images = load_dataset(data, Params()).images.query("variant != 'segmented'")
+    images = load_dataset(data, load_params("default")).images.query("variant != 'segmented'")
     command = "import sys; from lib.cli import main; sys.exit(main())"
     for name, count in ("predict", 1000), ("predict_one", 1):
         folder, out = (
@@ -156,7 +159,7 @@ def main() -> None:
                     "ratio": round(ratio, 2),
                 }
                 print(*row.values(), sep="\t", flush=True)
-                kept = read_csv(TABLE).to_dict("records") if TABLE.exists() else []
+                kept: list[Any] = read_csv(TABLE).to_dict("records") if TABLE.exists() else []
                 write_csv({each["name"]: each for each in [*kept, row]}.values(), TABLE)
 
 

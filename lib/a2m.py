@@ -124,7 +124,7 @@ class A2MLeuk(Model):
                 return False
             with torch.no_grad(), fast_precision():  # the mean needs batch statistics of its own
                 sample = (as_batch([pictures[row] for row in rows]) for rows in batches[:12])
-                update_bn(sample, self.net_.cnn)
+                update_bn(sample, self.net_.cnn)  # type: ignore[arg-type]
             scores = self._run(*watched)[0][:, 1]
             right = np.mean((scores >= 0.5) == validation.label)
             history.append(
