@@ -45,9 +45,7 @@ class Segmenter(nn.Module):
 
     def forward(self, image: Tensor, um_per_pixel: Tensor) -> Segments:
         pixels = image.permute(2, 0, 1)[None].float()
-        size = torch.stack(
-            [torch.ones_like(row).sum() for row in (pixels[0, 0, 0], pixels[0, 0, :, 0])]
-        )
+        size = torch.stack([torch.ones_like(row).sum() for row in (image[0], image[:, 0])]) / 3
         small = overview(pixels) / 255
         maps, smear = self.finder.locate(small)
         lit = (small.amax(1, keepdim=True) > BLACK).float()

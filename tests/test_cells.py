@@ -7,6 +7,7 @@ import torch
 
 from lib import segmenter_check, simulate
 from lib.cells import CellView
+from lib.finder import windows
 from lib.sources import run
 
 
@@ -24,6 +25,17 @@ def test_the_exported_graph_matches_torch(kind):
     assert (len(found.boxes) > 1) == (kind == "field")
     np.testing.assert_allclose(found.features, expected.features, atol=2e-3)
     np.testing.assert_allclose(found.boxes, expected.boxes, atol=0.01)
+
+
+def test_windows_are_grid_samples_even_past_the_border():
+    image = torch.rand(1, 3, 37, 53, generator=torch.Generator().manual_seed(0))
+    centres, reach = torch.tensor([[0.1, -0.2], [0.9, 0.8], [-1.0, 1.0]]), torch.tensor([0.3, 0.7])
+    moves = torch.cat([reach.diag().expand(3, 2, 2), centres[..., None]], 2)
+    grid = torch.nn.functional.affine_grid(moves, [3, 3, 24, 24], align_corners=False)
+    expected = torch.nn.functional.grid_sample(
+        image.expand(3, -1, -1, -1), grid, padding_mode="border", align_corners=False
+    )
+    np.testing.assert_allclose(windows(image, centres, reach, 24), expected, atol=1e-4)
 
 
 def test_masks_and_scale_match_the_simulated_truth():
