@@ -18,7 +18,7 @@ from typing import Any
 import nbformat
 import pandas as pd
 
-from benchmarks import browser, scale
+from benchmarks import browser, scale, seeds
 from lib import kernel
 from lib.dataset import cap, load_dataset
 from lib.params import load_params, resource
@@ -122,33 +122,47 @@ def demo(data: Path, scratch: Path) -> Iterator[Row]:
     yield "demo", _run(scratch)[0], 120, BUDGET
 
 
+def quick(data: Path, scratch: Path) -> Iterator[Row]:
+    yield "quick", _run(scratch, "--data", data, "--params", "quick")[0], 480, BUDGET
+
+
 def growth(data: Path, scratch: Path) -> Iterator[Row]:
     """The audit and then the quick profile, on 20,000 and on 200,000 simulated images."""
-    costs = []
-    for images in 20_000, 200_000:
-        place = scratch / str(images)
-        scale.write_lab(place / "data", images)
-        options = "--data", place / "data", "--params", "quick"
-        costs.append([_run(place, *options, "--only", "01"), _run(place, *options)])
-    for name, small, large in zip(("audit", "quick"), *costs, strict=True):
-        yield f"{name}_200k", large[0], 10 * small[0], "s; the baseline is ten times 20,000 images"
-    yield "memory_200k", max(memory for _, memory in costs[1]), 6, "GB; the baseline is the budget"
+    small, large = scratch / "20k", scratch / "200k"
+    scale.write_lab(small / "data", 20_000)
+    scale.write_lab(large / "data", 200_000)
+    for name, only in ("audit", ["--only", "01"]), ("quick", []):
+        (tenth, _), (seconds, memory) = (
+            _run(place, "--data", place / "data", "--params", "quick", *only)
+            for place in (small, large)
+        )
+        yield f"{name}_200k", seconds, 10 * tenth, "s; the baseline is ten times 20,000 images"
+        yield f"{name}_200k_memory", memory, 6, "GB; the baseline is the budget"
+
+
+def spread(data: Path, scratch: Path) -> Iterator[Row]:
+    """On the user's own cache. The ratio is that of our mean to the figure in float32."""
+    for name, seeded, in_float32 in seeds.figures(data):
+        unit = f"mean of {', '.join(f'{each:.3f}' for each in seeded)}; the baseline is float32"
+        yield f"spread_{name}", sum(seeded) / len(seeded), in_float32, unit
 
 
 def main() -> None:
-    benchmarks = {
-        each.__name__: each for each in (train, predict, new_split, rerun, demo, cold, growth)
-    }
+    every = train, predict, new_split, rerun, demo, quick, cold, growth, spread
+    benchmarks = {each.__name__: each for each in every}
     parser = ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: {' '.join(benchmarks)}")
     parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="leave the runs and caches here")
     options = parser.parse_args()
     if unknown := set(options.names) - set(benchmarks):
         parser.error(f"no benchmark is called {unknown.pop()}")
     for benchmark in options.names or benchmarks:
-        with TemporaryDirectory() as scratch:
+        with TemporaryDirectory() as temporary:
+            scratch = (options.keep or Path(temporary)).resolve() / benchmark
+            scratch.mkdir(parents=True)  # refuses an earlier run's, whose cache would be warm
             for name, ours, baseline, unit in benchmarks[benchmark](
-                options.data.resolve(), Path(scratch)
+                options.data.resolve(), scratch
             ):
                 ratio = baseline / ours if unit.split(";")[0] in ("s", "GB") else ours / baseline
                 row = {

@@ -16,8 +16,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.usual import EPOCHS
 from lib import cache, models, training
-from lib.duplicates import sketch_file
 from lib.fitting import fit
+from lib.images import digest, read_image
 from lib.native import Native
 from lib.networks import FineTuned
 
@@ -26,7 +26,7 @@ def listed(folder: Path, side: str, share: float = 1) -> pd.DataFrame:
     """The fixed fold's images, with their digests read from the files again."""
     images = pd.read_pickle(folder / f"{side}.pkl").sample(frac=share, random_state=0)
     return images.assign(
-        digest=[each.digest for each in cache.in_threads(sketch_file, images.path)]
+        digest=cache.in_threads(lambda path: digest(read_image(path)), images.path)
     )
 
 
