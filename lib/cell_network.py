@@ -15,7 +15,7 @@ from lib.estimators import Model, cell_weights, pool
 from lib.features import RESNET, standardised
 from lib.finder import CROP
 from lib.progress import progress
-from lib.training import DEVICE, balanced_batches, fast_precision, minimise, turn
+from lib.training import DEVICE, balanced_batches, fast_precision, minimise, turn_every_way
 
 MARGIN = 8  # the network sees the middle 20 µm of a view
 
@@ -96,9 +96,7 @@ def _jitter(batch: Tensor) -> Tensor:
             [torch.eye(2).to(batch.device) * torch.exp(0.04 * noise(1, 1)), 0.03 * noise(2, 1)], 2
         )
         grid = F.affine_grid(move, [len(batch), 3, CROP, CROP], align_corners=False)
-        batch = F.grid_sample(
-            turn(batch, int(torch.randint(8, ()))).float(), grid, align_corners=False
-        )
+        batch = F.grid_sample(turn_every_way(batch).float(), grid, align_corners=False)
         blurred = F.avg_pool2d(batch, 3, 1, 1)
         batch = torch.lerp(batch, blurred, 0.5 * noise(1, 1, 1).clamp(-1.5, 2))
         grey, nucleus = batch[:, 1:2], 255 / 1.6

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import fft
 
 from lib import cache
-from lib.images import UnreadableImage, read_image
+from lib.images import UnreadableImage, digest, read_image
 from lib.progress import progress
 
 SIDE = 64  # of a thumbnail
@@ -71,14 +71,14 @@ def sketch_file(path: str) -> Sketch:
 
 def sketch(pixels: np.ndarray) -> Sketch:
     """Describe uint8 RGB pixels."""
-    digest = hashlib.sha1(str(pixels.shape).encode() + pixels.tobytes()).hexdigest()
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     mask = _foreground(grey)
     empty = mask is not None and cv2.countNonZero(mask) < mask.size / 200
     thumbnail = _shrink(grey).clip(1) if mask is None else _shrink_cutout(grey, mask)
     signature = None if thumbnail is None else _signature(thumbnail, mask is not None)
     (height, width), colour = grey.shape, tuple(cv2.mean(pixels))[:3]
-    return Sketch("", digest, width, height, colour, empty, mask is not None, thumbnail, signature)
+    cutout = mask is not None
+    return Sketch("", digest(pixels), width, height, colour, empty, cutout, thumbnail, signature)
 
 
 def find_pairs(sketches: Sequence[Sketch]) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """Controlled changes to images. Any model sees them through the table's `edit` column."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -11,7 +11,15 @@ from lib import simulate
 from lib.segmenter import Segmenter
 from lib.sources import original, run
 
-CORNER = (0.84, 0.78)  # where Aria's scale bars start, from the top and from the left
+SCALE_BAR = (0.84, 0.78)  # where Aria's scale bars start, from the top and from the left
+
+
+class Outlines(NamedTuple):
+    """Masks of an image's size, and the size of its pixels."""
+
+    nuclei: np.ndarray
+    cells: np.ndarray
+    pixel_um: float
 
 
 def edited(images: pd.DataFrame, edit: str) -> pd.DataFrame:
@@ -38,22 +46,25 @@ def pixels_of(row: Any) -> np.ndarray:
     return np.ascontiguousarray(EDITS[edit.split()[0]](pixels, row.um_per_pixel, rng))
 
 
-def segments(pixels: np.ndarray, um_per_pixel: float = 0) -> Any:
-    return run(Segmenter, pixels, um_per_pixel, True)
-
-
-def white_cell_mask(
-    pixels: np.ndarray, um_per_pixel: float = 0, nuclei: bool = False
-) -> np.ndarray:
-    """Where the segmenter sees white cells, or only their nuclei."""
-    found, mask = segments(pixels, um_per_pixel), np.zeros(pixels.shape[:2], bool)
-    for outline, (x, y, width, height) in zip(
-        found.masks[:, 0 if nuclei else 1], found.boxes, strict=True
-    ):
-        across, down = width / len(outline), height / len(outline)
+def outlines(pixels: np.ndarray, um_per_pixel: float = 0) -> Outlines:
+    """Where the segmenter sees white cells and their nuclei."""
+    found, shape = run(Segmenter, pixels, um_per_pixel, True), pixels.shape[:2]
+    masks = np.zeros((2, *shape), bool)
+    for windows, (x, y, width, height) in zip(found.masks, found.boxes, strict=True):
+        across, down = np.array([width, height]) / windows.shape[-1]
         place = [[across, 0, x - (width - across + 1) / 2], [0, down, y - (height - down + 1) / 2]]
-        mask |= cv2.warpAffine(outline, np.array(place), mask.shape[::-1]) > 0.5
-    return mask & found.found
+        for mask, window in zip(masks, windows, strict=True):
+            mask |= cv2.warpAffine(window, np.array(place), shape[::-1]) > 0.5
+    nuclei, cells = masks & found.found
+    return Outlines(nuclei, cells, float(found.pixel_um))
+
+
+def corner_mask(name: str | None, height: int, width: int) -> np.ndarray:
+    """The "scale bar" is at the bottom right; the "planted patch" is in all four corners."""
+    down, across = (np.arange(height)[:, None] + 0.5) / height, (np.arange(width) + 0.5) / width
+    if name == "planted patch":
+        return (abs(down - 0.5) > 0.32) & (abs(across - 0.5) > 0.32)
+    return (down > SCALE_BAR[0]) & (across > SCALE_BAR[1]) & (name == "scale bar")
 
 
 def a2m_augment(pixels: np.ndarray, rng: Generator) -> np.ndarray:
@@ -74,20 +85,20 @@ def empty_smear(rng: Generator, side: int) -> np.ndarray:
 def _erased(pixels: np.ndarray, um_per_pixel: float, rng: Generator) -> np.ndarray:
     """White cells, with a margin, painted over in the median colour of the rest."""
     margin = np.ones((len(pixels) // 45 * 2 + 1,) * 2, np.uint8)
-    mask = cv2.dilate(white_cell_mask(pixels, um_per_pixel).view(np.uint8), margin) > 0
+    mask = cv2.dilate(outlines(pixels, um_per_pixel).cells.view(np.uint8), margin) > 0
     fill = np.median(pixels[~mask][::7], 0) if not mask.all() else 0
     return np.where(mask[..., None], fill, pixels).astype(np.uint8)
 
 
 def _swapped(pixels: np.ndarray, um_per_pixel: float, rng: Generator) -> np.ndarray:
     backdrop = cv2.resize(empty_smear(rng, 160), pixels.shape[1::-1])
-    return np.where(white_cell_mask(pixels, um_per_pixel)[..., None], pixels, backdrop)
+    return np.where(outlines(pixels, um_per_pixel).cells[..., None], pixels, backdrop)
 
 
 def _enlarged(pixels: np.ndarray, um_per_pixel: float, rng: Generator) -> np.ndarray:
     """Each white cell a quarter wider, with the rest unchanged."""
     count, parts, _, centres = cv2.connectedComponentsWithStats(
-        white_cell_mask(pixels, um_per_pixel).view(np.uint8)
+        outlines(pixels, um_per_pixel).cells.view(np.uint8)
     )
     result = pixels.copy()
     for part in range(1, count):
@@ -103,14 +114,13 @@ def _restained(pixels: np.ndarray, um_per_pixel: float, rng: Generator) -> np.nd
 
 
 def _corner(pixels: np.ndarray, um_per_pixel: float, rng: Generator) -> np.ndarray:
-    return pixels[int(CORNER[0] * pixels.shape[0]) :, int(CORNER[1] * pixels.shape[1]) :]
+    return pixels[int(SCALE_BAR[0] * pixels.shape[0]) :, int(SCALE_BAR[1] * pixels.shape[1]) :]
 
 
 def _marked(pixels: np.ndarray, um_per_pixel: float, rng: Generator) -> np.ndarray:
-    """A planted shortcut: a yellow patch that fills the corner."""
-    marked = pixels.copy()
-    _corner(marked, um_per_pixel, rng)[:] = (250, 220, 0)
-    return marked
+    """A planted shortcut: green corners, which no turn or mirror takes away."""
+    patch = corner_mask("planted patch", *pixels.shape[:2])
+    return np.where(patch[..., None], np.array([0, 160, 90], np.uint8), pixels)
 
 
 EDITS = {

@@ -1,21 +1,18 @@
 """What a fine-tuned network looks at: heat maps, where their heat falls, and interventions."""
 
 import copy
-from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 import pandas as pd
 import torch
-from PIL import Image
 from pytorch_grad_cam import HiResCAM
 from pytorch_grad_cam.utils.image import show_cam_on_image
 from scipy.stats import spearmanr
 
-from lib import cache, sources, views
-from lib.duplicates import sketch
-from lib.edits import CORNER, edited, pixels_of, white_cell_mask
+from lib import sources, views
+from lib.edits import corner_mask, edited, outlines, pixels_of
 from lib.features import as_batch, standardised
 from lib.fitting import Fit
 
@@ -46,10 +43,7 @@ def heat_maps(network: Fit, images: pd.DataFrame, randomised: bool = False) -> n
             batches = (as_batch(pictures[at : at + 16]) for at in range(0, len(pictures), 16))
             return np.concatenate([cam(standardised(batch).cpu(), None) for batch in batches])
 
-    if network.key is None:
-        return compute()
-    key = cache.key(heat_maps, network.key, sources.contents(images), randomised)
-    return cache.cached(key, compute)
+    return network.cached(compute, heat_maps, sources.contents(images), randomised)
 
 
 def overlays(network: Fit, images: pd.DataFrame) -> list[np.ndarray]:
@@ -73,7 +67,7 @@ def heat_shares(network: Fit, images: pd.DataFrame, corner: str | None = None) -
     """The share of heat and of area on white cells, on the background, and in a named corner."""
     heat, size = heat_maps(network, images), network.estimator.size
     cells = np.array(sources.per_image(_outlining_cells, images, size))
-    in_corner = np.broadcast_to(_corner_mask(corner, size, size), cells.shape)
+    in_corner = np.broadcast_to(corner_mask(corner, size, size), cells.shape)
     regions = {"white cells": cells & ~in_corner, "background": ~cells & ~in_corner}
     regions |= {corner: in_corner} if corner else {}
     lit = heat.sum((1, 2)) > 0
@@ -89,18 +83,9 @@ def heat_shares(network: Fit, images: pd.DataFrame, corner: str | None = None) -
     return pd.DataFrame(rows)
 
 
-def with_planted_shortcut(simulated: pd.DataFrame, folder: Path) -> pd.DataFrame:
-    """Each image as it is (label 0) and, written to `folder`, with green corners (label 1)."""
-    paths, digests = [], []
-    for row in simulated.itertuples():
-        pixels = pixels_of(row)
-        pixels[_corner_mask("planted patch", *pixels.shape[:2])] = 0, 160, 90
-        paths.append(str(folder / f"{row.digest}.png"))
-        digests.append(sketch(pixels).digest)
-        Image.fromarray(pixels).save(paths[-1], compress_level=1)
-    return pd.concat(
-        [simulated.assign(label=0), simulated.assign(label=1, path=paths, digest=digests)]
-    )
+def with_planted_shortcut(images: pd.DataFrame) -> pd.DataFrame:
+    """Each image as it is (label 0), and with green corners (label 1)."""
+    return pd.concat([images.assign(label=0), edited(images, "marked").assign(label=1)])
 
 
 def interventions(network: Fit, images: pd.DataFrame) -> pd.DataFrame:
@@ -118,9 +103,15 @@ def interventions(network: Fit, images: pd.DataFrame) -> pd.DataFrame:
 
 def agreement_with_random(network: Fit, images: pd.DataFrame) -> float:
     """The median rank correlation of the maps with a randomised network's. Near 1 is a failure."""
-    pairs = zip(heat_maps(network, images), heat_maps(network, images, True), strict=True)
-    found = [spearmanr(a.ravel(), b.ravel())[0] if a.any() and b.any() else 0 for a, b in pairs]
-    return float(np.median(found))
+
+    def compute() -> float:
+        maps = (heat_maps(network, images, flag).reshape(len(images), -1) for flag in (False, True))
+        found = [
+            spearmanr(a, b)[0] if a.any() and b.any() else 0 for a, b in zip(*maps, strict=True)
+        ]
+        return float(np.median(found))
+
+    return network.cached(compute, agreement_with_random, sources.contents(images))
 
 
 def patient_profiles(predictions: pd.DataFrame, images: pd.DataFrame) -> pd.DataFrame:
@@ -141,17 +132,9 @@ def patient_profiles(predictions: pd.DataFrame, images: pd.DataFrame) -> pd.Data
     return profiles.sort_values("wrong", ascending=False)
 
 
-def _corner_mask(name: str | None, height: int, width: int) -> np.ndarray:
-    """The "scale bar" is at the bottom right; the "planted patch" is in all four corners."""
-    down, across = (np.arange(height)[:, None] + 0.5) / height, (np.arange(width) + 0.5) / width
-    if name == "planted patch":
-        return (abs(down - 0.5) > 0.32) & (abs(across - 0.5) > 0.32)
-    return (down > CORNER[0]) & (across > CORNER[1]) & (name == "scale bar")
-
-
 def _outlining_cells(images: pd.DataFrame, size: int) -> list[np.ndarray]:
     def outline(row: Any) -> np.ndarray:
-        mask = white_cell_mask(pixels_of(row), row.um_per_pixel).astype(np.float32)
+        mask = outlines(pixels_of(row), row.um_per_pixel).cells.astype(np.float32)
         return cv2.resize(mask, (size, size), interpolation=cv2.INTER_AREA) > 0.5
 
     return sources.each_row(outline, images)

@@ -1,6 +1,6 @@
 """Feature sets. Each gives, per image, one row for each cell, or one row for the whole image."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 import cv2
@@ -36,21 +36,27 @@ class Morphology(Features):
     cells = True
 
     def __call__(self, images: pd.DataFrame) -> list[np.ndarray]:
-        columns = np.array([FEATURES.index(name) for name in self.names])
-        return [each.features[:, columns] for each in views.measurements(images)]
+        rows = [each.features for each in views.measurements(images)]
+        table = self.derive(torch.from_numpy(np.concatenate(rows))).numpy()
+        return np.split(table, np.cumsum([len(each) for each in rows])[:-1])
+
+    def derive(self, measured: Tensor) -> Tensor:
+        """From all of `FEATURES` to this set. The exported model calls it too."""
+        return measured[:, [FEATURES.index(name) for name in self.names]]
 
 
-class BlastIndex(Features):
+@dataclass(repr=False)
+class BlastIndex(Morphology):
     """The textbook's blast in one number: a large, round nucleus that fills its cell.
 
     It is the log of nucleus area × its share of the cell × its compactness, with no fitted weight.
     """
 
-    cells = True
+    names: list[str] = field(default_factory=lambda: ["area", "nucleus_share", "spread"])
 
-    def __call__(self, images: pd.DataFrame) -> list[np.ndarray]:
-        rows = Morphology(["area", "nucleus_share", "spread"])(images)
-        return [each[:, :1] + np.log(each[:, 1:2]) - each[:, 2:] for each in rows]
+    def derive(self, measured: Tensor) -> Tensor:
+        log_area, share, spread = super().derive(measured).split(1, 1)
+        return log_area + share.log() - spread
 
 
 class AreaInPixels(Features):

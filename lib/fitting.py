@@ -1,13 +1,16 @@
 """Fit and predict, each cached on its own, and the weights that balance a training set."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
 from lib import cache, sources
+
+T = TypeVar("T")
 
 # All that a model may read from the table. File names and paths are not among it.
 SEEN = ["lab", "group", "patient", "duplicate", "variant", "kind"]
@@ -20,6 +23,10 @@ class Fit:
     estimator: Any
     key: str | None
 
+    def cached(self, compute: Callable[[], T], *parts: object) -> T:
+        """Something that follows from this fit and `parts` alone."""
+        return cache.cached(cache.key(self.key, *parts), compute) if self.key else compute()
+
     def predict(self, images: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """Each image's class probabilities and call."""
 
@@ -29,9 +36,7 @@ class Fit:
                 return probabilities, self.estimator.call(probabilities, images)
             return probabilities, self.estimator.predict(images)
 
-        if self.key is None:
-            return compute()
-        return cache.cached(cache.key(self.key, sources.contents(images) + images.kind), compute)
+        return self.cached(compute, sources.contents(images) + images.kind)
 
     def score(self, images: pd.DataFrame) -> np.ndarray:
         """The probability of class 1."""

@@ -1,5 +1,6 @@
 """Find image files and decode them to 8-bit RGB."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -40,6 +41,11 @@ def read_image(path: str | Path) -> np.ndarray:
     if np.ptp(pixels, axis=(0, 1)).max() <= CODEC_NOISE:
         raise UnreadableImage("blank: one colour throughout")
     raise UnreadableImage("greyscale: a stained colour image is needed")
+
+
+def digest(pixels: np.ndarray) -> str:
+    """A name for decoded pixels, whatever file they came from."""
+    return hashlib.sha1(str(pixels.shape).encode() + pixels.tobytes()).hexdigest()
 
 
 def _decode(path: Path) -> np.ndarray:

@@ -69,7 +69,7 @@ def start() -> Iterator[Kernel]:
     path = [str(Path(__file__).parent.parent), os.environ.get("PYTHONPATH")]
     try:
         kernel.start_kernel(
-            extra_arguments=["--HistoryManager.enabled=False"],
+            extra_arguments=["--HistoryManager.enabled=False", "--InteractiveShell.cache_size=0"],
             env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, path))},
         )
         yield kernel
@@ -106,7 +106,7 @@ def execute(
     notebook.cells.append(nbformat.v4.new_code_cell(LAST_CELL))
     started = time.monotonic()
     try:
-        with _watch_memory() as memory:
+        with watch_memory() as memory:
             notebook = papermill.execute_notebook(
                 notebook,
                 None,
@@ -140,7 +140,7 @@ def execute(
 
 
 @contextmanager
-def _watch_memory() -> Iterator[list[int]]:
+def watch_memory() -> Iterator[list[int]]:
     """Samples of the resident bytes of this process and all its descendants."""
     samples, done, process = [0], Event(), psutil.Process()
 

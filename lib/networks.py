@@ -17,7 +17,7 @@ from lib.features import RESNET, as_batch, standardised
 from lib.fitting import balanced_weights
 from lib.progress import progress
 from lib.splits import inner_split
-from lib.training import DEVICE, balanced_batches, fast_precision, minimise, turn
+from lib.training import DEVICE, balanced_batches, fast_precision, minimise, turn_every_way
 
 CHECKS = 6  # points on a training curve
 
@@ -90,9 +90,7 @@ def probabilities(net: nn.Module, pictures: list[np.ndarray]) -> np.ndarray:
 def jitter(batch: Tensor) -> Tensor:
     """The mild augmentation: a turn or mirror, a small shift, and a little brightness."""
     reach = batch.shape[-1] // 20 + 1
-    batch = turn(batch, int(torch.randint(8, ()))).roll(
-        torch.randint(-reach, reach + 1, (2,)).tolist(), (2, 3)
-    )
+    batch = turn_every_way(batch).roll(torch.randint(-reach, reach + 1, (2,)).tolist(), (2, 3))
     return (batch * (1 + 0.06 * _noise(batch, 1, 1, 1))).contiguous(
         memory_format=torch.channels_last
     )

@@ -60,7 +60,7 @@ def write(folder: Path, facts: dict, costs: dict[str, dict]) -> None:
             "gpu": max(cost["gpu"] for cost in costs.values()) or None,
         },
         "seconds": {name: cost["seconds"] for name, cost in costs.items()},
-        "peak_memory_mb": max(cost["peak_memory_mb"] for cost in costs.values()),
+        "peak_memory_mb": max(cost["peak_memory_mb"] for cost in [facts, *costs.values()]),
         "model_sha256": hashlib.sha256(model.read_bytes()).hexdigest() if model.exists() else None,
     }
     (folder / "run.json").write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")

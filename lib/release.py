@@ -17,10 +17,8 @@ from lib.cell_network import MARGIN, CellNetwork
 from lib.cells import CellView
 from lib.estimators import LIMIT, Average, FeatureModel
 from lib.export import to_onnx
-from lib.features import BlastIndex
 from lib.finder import CROP
 from lib.fitting import Fit
-from lib.morphology import FEATURES
 from lib.predict import FORMAT, Model
 
 OUTPUTS = ["score", "verdict", "boxes", "cell_scores", "overlays"]
@@ -39,10 +37,7 @@ class Head(nn.Module):
     def __init__(self, model: FeatureModel) -> None:
         super().__init__()
         head = model.head_
-        features: Any = model.features
-        self.is_index = isinstance(features, BlastIndex)
-        names = ["area", "nucleus_share", "spread"] if self.is_index else features.names
-        self.columns = [FEATURES.index(name) for name in names]
+        self.features: Any = model.features
         self.mean, self.scale = torch.Tensor(model.mean_), torch.Tensor(model.scale_)
         linear = hasattr(head, "coef_")
         layers = (
@@ -53,10 +48,7 @@ class Head(nn.Module):
         self.layers = [(torch.Tensor(weights), torch.Tensor(bias)) for weights, bias in layers]
 
     def forward(self, views: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
-        x = features[:, self.columns]
-        if self.is_index:
-            x = x[:, :1] + x[:, 1:2].log() - x[:, 2:]
-        x = LIMIT * torch.tanh((x - self.mean) / self.scale / LIMIT)
+        x = LIMIT * torch.tanh((self.features.derive(features) - self.mean) / self.scale / LIMIT)
         for weights, bias in self.layers[:-1]:
             x = torch.relu(x @ weights + bias)
         odds = x @ self.layers[-1][0] + self.layers[-1][1]
@@ -121,11 +113,7 @@ def _overlays(views: Tensor, evidence: Tensor) -> Tensor:
 
 def export(fitted: Fit, path: Path, simulated: bool, results: pd.DataFrame | None = None) -> Path:
     """Write the model with its card. Its version is a digest of the graph and its weights."""
-
-    def trace() -> bytes:
-        return to_onnx(Classifier(fitted.estimator), OUTPUTS)
-
-    graph = cache.cached(cache.key(export, fitted.key), trace) if fitted.key else trace()
+    graph = fitted.cached(lambda: to_onnx(Classifier(fitted.estimator), OUTPUTS), export)
     card = {
         "format": FORMAT,
         "version": f"v4-{hashlib.sha256(graph).hexdigest()[:8]}",

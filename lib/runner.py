@@ -10,13 +10,12 @@ import pandas as pd
 
 from lib import cache, kernel, output, record, report, site, study
 from lib import publish as publishing
-from lib.dataset import load_dataset
+from lib.dataset import IDENTITY, load_dataset
 from lib.errors import StudyError
 from lib.params import Params, load_params, resource
 from lib.report import EXECUTED, PARTS, read_table
 from lib.tables import read_csv, write_csv
 
-IMAGE_COLUMNS = ["lab", "image", "variant", "patient", "cell_type", "group"]
 GATHERED = {"results.csv", "experiments.csv", "predictions", "findings.json", "headline.txt"}
 
 
@@ -103,9 +102,10 @@ def _choose(notebooks: list[Path], only: Sequence[str] | None) -> list[Path]:
 
 def _take_stock(settings: Params, folder: Path | None, simulated: bool, stage: Path) -> dict:
     """List and count the images. The data set is released on return: the kernel has its own."""
-    dataset = load_dataset(folder, settings)
-    write_csv(dataset.images[IMAGE_COLUMNS], stage / "images.csv.gz")
-    return record.describe(settings, dataset, simulated)
+    with kernel.watch_memory() as memory:
+        dataset = load_dataset(folder, settings)
+    write_csv(dataset.images[[*IDENTITY, "group"]], stage / "images.csv.gz")
+    return record.describe(settings, dataset, simulated) | {"peak_memory_mb": max(memory) >> 20}
 
 
 def _key(settings: Params, fingerprint: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lib import cache, simulate, sources
-from lib.edits import segments, white_cell_mask
+from lib.edits import outlines
 
 
 def simulated_scores(images: int = 30) -> pd.DataFrame:
@@ -19,12 +19,14 @@ def simulated_scores(images: int = 30) -> pd.DataFrame:
         smear = simulate.draw(
             rng, types, simulate.vary(rng, look, 1.5), simulate.SIDES[kind], kind == "cutout"
         )
-        row: dict[str, object] = {"kind": kind}
-        for name, truth in ("nucleus", smear.nuclei > 0), ("cell", smear.cells > 0):
-            mask = white_cell_mask(smear.pixels, nuclei=name == "nucleus")
-            row[f"{name} Dice"] = 2 * (mask & truth).sum() / (mask.sum() + truth.sum())
-        ratio = segments(smear.pixels).pixel_um / (look.um_per_pixel * look.squeeze**0.5)
-        return row | {"scale error": abs(ratio - 1) if kind != "cutout" else np.nan}
+        found = outlines(smear.pixels)
+        ratio = found.pixel_um / (look.um_per_pixel * look.squeeze**0.5)
+        return {
+            "kind": kind,
+            "nucleus Dice": _dice(found.nuclei, smear.nuclei > 0),
+            "cell Dice": _dice(found.cells, smear.cells > 0),
+            "scale error": abs(ratio - 1) if kind != "cutout" else np.nan,
+        }
 
     def compute() -> pd.DataFrame:
         rows = [score(kind, seed) for kind in simulate.LOOKS for seed in range(images)]
@@ -35,9 +37,9 @@ def simulated_scores(images: int = 30) -> pd.DataFrame:
 
 def outlined(pixels: np.ndarray, um_per_pixel: float = 0) -> np.ndarray:
     """The image with each white cell outlined in green and its nucleus in yellow."""
-    picture = cv2.resize(pixels, (300, 300))
-    for nuclei, colour in (False, (0, 200, 90)), (True, (255, 230, 0)):
-        mask = cv2.resize(white_cell_mask(pixels, um_per_pixel, nuclei).view(np.uint8), (300, 300))
+    picture, found = cv2.resize(pixels, (300, 300)), outlines(pixels, um_per_pixel)
+    for whole, colour in (found.cells, (0, 200, 90)), (found.nuclei, (255, 230, 0)):
+        mask = cv2.resize(whole.view(np.uint8), (300, 300))
         cv2.drawContours(
             picture, cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0], -1, colour, 2
         )
@@ -47,3 +49,7 @@ def outlined(pixels: np.ndarray, um_per_pixel: float = 0) -> np.ndarray:
 def common_view(cells: Any) -> np.ndarray:
     """The first cell of an image's `Cells`, dark on white."""
     return 255 - cells.views[0, :3].transpose(1, 2, 0)
+
+
+def _dice(mask: np.ndarray, truth: np.ndarray) -> float:
+    return 2 * (mask & truth).sum() / (mask.sum() + truth.sum())

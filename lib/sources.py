@@ -15,7 +15,7 @@ from lib import cache
 from lib.errors import StudyError
 from lib.export import to_onnx
 from lib.finder import WEIGHTS
-from lib.images import read_image
+from lib.images import digest, read_image
 
 T = TypeVar("T")
 _in_memory: dict[str, dict[str, Any]] = {}
@@ -24,7 +24,7 @@ _exporting = Lock()
 
 def original(row: Any) -> np.ndarray:
     pixels = read_image(row.path)
-    if hashlib.sha1(str(pixels.shape).encode() + pixels.tobytes()).hexdigest() != row.digest:
+    if digest(pixels) != row.digest:
         raise StudyError(
             f"{row.path} changed after it was listed. Start the notebook or run again."
         )

@@ -6,6 +6,7 @@ import io
 import json
 import os
 import re
+from functools import cached_property
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -156,17 +157,18 @@ class Study:
             tables.write_csv(shared, self.out / "experiments.csv")
         return results
 
-    def _skip_without_labs(self, lines: list[str]) -> list[str]:
-        """A cell that starts with `# needs: cnmc aria` runs only when those labs are present.
+    @cached_property
+    def _present(self) -> set[str]:
+        """`patients` stands for any of `patient_labs`; C-NMC counts only if it is among them."""
+        with_ids = self.patient_labs()
+        return {*self.images.lab.unique()} - {"cnmc"} | {*with_ids, *["patients"] * bool(with_ids)}
 
-        `patients` stands for any of `patient_labs`; C-NMC counts only if it is among them.
-        """
+    def _skip_without_labs(self, lines: list[str]) -> list[str]:
+        """A cell that starts with `# needs: cnmc aria` runs only when those labs are present."""
         needs = re.match(r"# needs: (.+)", "".join(lines[:1]))
         if not needs:
             return lines
-        present = set(self.images.lab) - {"cnmc"} | set(self.patient_labs())
-        present |= {"patients"} if self.patient_labs() else set()
-        if missing := [lab for lab in needs[1].split() if lab not in present]:
+        if missing := [lab for lab in needs[1].split() if lab not in self._present]:
             names = " and ".join(missing).replace("patients", "a lab with patient ids")
             notice = f"*Skipped: this step needs enough images from {plain(names)}.*"
             return [f"study.say({notice!r})\n"]

@@ -4,6 +4,7 @@ import gzip
 import re
 import uuid
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from io import StringIO
 from numbers import Number
 from pathlib import Path
@@ -39,11 +40,16 @@ def write_csv(rows: "pd.DataFrame | Iterable[Mapping[str, Any]]", path: str | Pa
 
 
 def _field(value: object) -> str:
+    if isinstance(value, str):
+        return _quoted(value)
     if value is None or value != value:
         return ""
-    if isinstance(value, Number):
-        return str(value)
-    text = str(value).replace('"', '""')
+    return str(value) if isinstance(value, (float, int, Number)) else _quoted(str(value))
+
+
+@lru_cache(2**16)  # names repeat down a column
+def _quoted(text: str) -> str:
+    text = text.replace('"', '""')
     return f'"\'{text}"' if FORMULA.match(text) else f'"{text}"'
 
 

@@ -28,6 +28,11 @@ def turn(images: Tensor, way: int) -> Tensor:
     return torch.rot90(images.flip(-1) if way >= 4 else images, way % 4, (-2, -1))
 
 
+def turn_every_way(batch: Tensor) -> Tensor:
+    """An eighth of a shuffled batch each way. All one way would skew batch norm's statistics."""
+    return torch.cat([turn(part, way) for way, part in enumerate(batch.chunk(8))])
+
+
 def minimise(
     net: nn.Module,
     loss: Callable[[Tensor], Tensor],
@@ -57,9 +62,8 @@ def minimise(
 
 def balanced_batches(weights: np.ndarray, passes: int, size: int = 32) -> Sequence[Tensor]:
     """`passes` row numbers in batches, each row as often as its weight says (to within one)."""
-    marks = (np.arange(max(size, passes - passes % size)) + float(torch.rand(()))) / max(
-        size, passes - passes % size
-    )
+    count = max(size, passes - passes % size)
+    marks = (np.arange(count) + float(torch.rand(()))) / count
     rows = torch.from_numpy(
         np.searchsorted(weights.cumsum() / weights.sum(), marks).clip(max=len(weights) - 1)
     )

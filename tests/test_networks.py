@@ -5,7 +5,7 @@ from sklearn.metrics import roc_auc_score
 
 from lib import explain
 from lib.a2m import A2MLeuk
-from lib.edits import a2m_augment, edited, pixels_of, white_cell_mask
+from lib.edits import a2m_augment, edited, outlines, pixels_of
 from lib.fitting import fit
 from lib.networks import FineTuned
 from lib.splits import PatientFolds, first_fold
@@ -27,8 +27,8 @@ def test_batches_follow_the_weights():
     assert torch.bincount(rows).tolist() == [16, 0, 48]
 
 
-def test_heat_maps_find_a_planted_shortcut_and_depend_on_the_weights(simulated_images, tmp_path):
-    crops = explain.with_planted_shortcut(simulated_images.query("kind == 'crop'"), tmp_path)
+def test_heat_maps_find_a_planted_shortcut_and_depend_on_the_weights(simulated_images):
+    crops = explain.with_planted_shortcut(simulated_images.query("kind == 'crop'"))
     train, test = first_fold(crops, PatientFolds(3))
     cheat, marked = fit(FineTuned(64, 1280, pretrained=False), train), test.query("label == 1")
     corner = (
@@ -44,14 +44,14 @@ def test_heat_maps_find_a_planted_shortcut_and_depend_on_the_weights(simulated_i
 def test_edits_do_what_they_say(simulated_images):
     cell = simulated_images.query("lab == 'hopkins'")[:1]
     before = pixels_of(next(cell.itertuples()))
-    mask = white_cell_mask(before)
+    mask = outlines(before).cells
     after = {
         e: pixels_of(next(edited(cell, e).itertuples())) for e in ("erased", "swapped", "enlarged")
     }
     assert after["erased"][mask].std(0).max() == 0
     assert (after["swapped"] == before)[mask].all()
     assert (after["swapped"] != before)[~mask].mean() > 0.9
-    assert white_cell_mask(after["enlarged"]).sum() / mask.sum() == pytest.approx(1.56, rel=0.12)
+    assert outlines(after["enlarged"]).cells.sum() / mask.sum() == pytest.approx(1.56, rel=0.12)
 
 
 def test_a2m_augmentation_keeps_to_the_papers_ranges():
