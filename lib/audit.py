@@ -12,6 +12,7 @@ from lib import figures
 from lib.dataset import IDENTITY
 from lib.images import SUFFIXES, read_image
 from lib.labs import LABS, UNLABELLED
+from lib.metrics import label
 
 CLASSES = figures.CLASS_NAMES | {UNLABELLED: "no label"}
 COLOURS = figures.CLASS_COLOURS | {"no label": "#b0b0b0"}
@@ -47,8 +48,8 @@ def describe_copy(files: pd.DataFrame) -> str:
     notes = []
     for name, row in overview(files).loc[lambda it: it.index.isin(list(LABS))].iterrows():
         release, kind = LABS[str(name)], row["usual format"]
-        recoded = f", re-encoded as {kind}" * (kind not in ("bmp", "jpg", "jpeg"))
-        notes.append(f"{row['images'] / release.images:.0%} of {release.title}'s images{recoded}")
+        recoded = f" (re-encoded as {kind.upper()})" * (kind not in ("bmp", "jpg", "jpeg"))
+        notes.append(f"{row['images'] / release.images:.0%} of {label(name)}{recoded}")
     return f"This copy holds {'; '.join(notes)}." if notes else "No public lab is in this run."
 
 
@@ -184,7 +185,7 @@ def plot_groups(images: pd.DataFrame) -> Figure:
             edges = np.arange(len(counts) + 1)
             axes.stairs(counts[each], edges, fill=True, color=COLOURS[each])
         half = (counts.iloc[:, -1].cumsum() < len(lab) / 2).sum() + 1
-        title = f"{name}: {half:,} of {len(counts):,} groups hold half"
+        title = f"{label(name)}: {half:,} of {len(counts):,} groups hold half"
         axes.set(title=title, xlabel="groups, largest first", ylabel="images")
     return _class_legend(figure, images["class"])
 
@@ -200,7 +201,7 @@ def plot_colour(images: pd.DataFrame) -> Figure:
         shown = lab.sample(min(len(lab), 2000), random_state=0)
         style = {"palette": COLOURS, "s": 9, "alpha": 0.6, "linewidth": 0, "legend": False}
         sns.scatterplot(shown, x="tint", y="brightness", hue="class", ax=axes, **style)
-        axes.set(title=name, xlabel="red minus blue, % of all three", ylabel="brightness, 0 to 255")
+        axes.set(title=label(name), xlabel="red minus blue, %", ylabel="brightness, 0–255")
     return _class_legend(figure, images["class"])
 
 
@@ -209,7 +210,9 @@ def plot_examples(images: pd.DataFrame, count: int = 8) -> Figure:
     labelled = images[images.label != UNLABELLED]
     rows = _classed(labelled if len(labelled) else images).groupby(["lab", "variant", "class"])
     drawn = {names: row.path.sample(frac=1, random_state=0).head(count) for names, row in rows}
-    pictures = {" ".join(filter(None, map(str, key))): _pictures(row) for key, row in drawn.items()}
+    pictures = {
+        " ".join(filter(None, map(label, key))): _pictures(row) for key, row in drawn.items()
+    }
     return figures.gallery(pictures, "What the images look like")
 
 

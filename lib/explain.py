@@ -115,7 +115,10 @@ def agreement_with_random(network: Fit, images: pd.DataFrame) -> float:
 
 
 def patient_profiles(predictions: pd.DataFrame, images: pd.DataFrame) -> pd.DataFrame:
-    """Each group's share of wrong calls beside its cells' size and colour, worst first."""
+    """Each group's share of wrong calls beside its cells' size and colour, worst first.
+
+    Groups of under five cells are left out, unless most of their class is so small.
+    """
     cells = images.loc[predictions.index]
     table = cells.assign(
         wrong=(predictions.call != predictions.label).to_numpy(),
@@ -129,7 +132,8 @@ def patient_profiles(predictions: pd.DataFrame, images: pd.DataFrame) -> pd.Data
         area=("area", "median"),
         tint=("tint", "median"),
     )
-    return profiles.sort_values("wrong", ascending=False)
+    enough = profiles.cells >= profiles.groupby("label").cells.transform("median").clip(upper=5)
+    return profiles[enough].sort_values("wrong", ascending=False)
 
 
 def _outlining_cells(images: pd.DataFrame, size: int) -> list[np.ndarray]:

@@ -21,6 +21,7 @@ PALETTE = [BLUE, ORANGE, GREEN, PINK, SKY, AMBER, GREY, "#000000"]
 LAB_COLOURS = {"cnmc": PINK, "aria": GREEN, "acevedo": AMBER, "hopkins": SKY}
 CLASS_COLOURS = {"normal": BLUE, "leukemic": ORANGE}
 CLASS_NAMES = {0: "normal", 1: "leukemic"}
+Pictures = Sequence[np.ndarray] | Mapping[str, np.ndarray]
 
 sns.set_theme(
     style="ticks",
@@ -128,7 +129,7 @@ def confusion(predictions: pd.DataFrame, title: str) -> Figure:
             square=True,
             ax=panel,
         )
-        panel.set(title=model, xlabel="called", ylabel="truth")
+        panel.set(title=model if len(models) > 1 else "", xlabel="called", ylabel="truth")
     for panel in axes[len(models) :]:
         panel.set_axis_off()
     return figure
@@ -140,7 +141,7 @@ def roc_and_calibration(predictions: pd.DataFrame, title: str, by: str = "model"
     palette = colours(predictions[by])
     for name, part in predictions[predictions.label >= 0].groupby(by, sort=False):
         if part.label.nunique() == 2:
-            roc.plot(*roc_curve(part.label, part.score)[:2], color=palette[name], label=name)
+            roc.plot(*roc_curve(part.label, part.score)[:2], color=palette[name], label=label(name))
             roc.plot(*part.groupby("label").call.mean(), "o", color=palette[name])
             seen, said = calibration_curve(part.label, part.score, n_bins=8, strategy="quantile")
             calibration.plot(said, seen, "o-", ms=4, color=palette[name])
@@ -217,10 +218,12 @@ def matrix(table: pd.DataFrame, title: str) -> Figure:
     return figure
 
 
-def gallery(rows: Mapping[str, Sequence[np.ndarray]], title: str, public: bool = False) -> Figure:
-    """Rows of pictures. Only those that hold no real pixels may be `public`."""
-    columns = max(3, *map(len, rows.values()), 3)
-    figure, axes = canvas(title, columns, len(rows), height=min(1.7, 6.2 / columns) * len(rows))
+def gallery(rows: Mapping[str, Pictures], title: str, public: bool = False) -> Figure:
+    """Rows of pictures, named if a dict. Only those that hold no real pixels may be `public`."""
+    columns = max(map(len, [range(3), *rows.values()]))
+    named = any(isinstance(pictures, Mapping) for pictures in rows.values())
+    height = (min(1.7, 6.2 / columns) + 0.4 * named) * len(rows)
+    figure, axes = canvas(title, columns, len(rows), height=height)
     for panel in axes:
         panel.set(xticks=[], yticks=[], frame_on=False)
     for number, (name, pictures) in enumerate(rows.items()):
@@ -228,6 +231,8 @@ def gallery(rows: Mapping[str, Sequence[np.ndarray]], title: str, public: bool =
         panels[0].set_ylabel(
             textwrap.fill(label(name), 14), rotation=0, ha="right", va="center", size=10
         )
-        for panel, picture in zip(panels, pictures, strict=False):
+        names = pictures.items() if isinstance(pictures, Mapping) else (("", p) for p in pictures)
+        for panel, (heading, picture) in zip(panels, names, strict=False):
+            panel.set_title(textwrap.fill(heading, 10), size=10)
             panel.imshow(picture, gid="public" if public else None)
     return figure

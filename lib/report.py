@@ -8,16 +8,14 @@ from pathlib import Path
 
 import jinja2
 import mistune
-import nbformat
 import pandas as pd
-from nbconvert import TemplateExporter
-from traitlets.config import Config
 
 from lib import claims, record
 from lib.labs import LABS
+from lib.metrics import label
+from lib.section import TEMPLATES, section
 from lib.tables import read_csv
 
-TEMPLATES = Path(__file__).parent / "templates"
 PARTS = ".parts"  # in a run's folder: what each notebook wrote
 EXECUTED = "executed.ipynb"
 COLUMNS = {
@@ -34,7 +32,6 @@ COLUMNS = {
     ],
     "experiments": ["experiment", "shared"],
 }
-FORMATS = ["text/html", "text/markdown", "image/svg+xml", "image/png", "image/jpeg", "text/plain"]
 
 
 def home() -> Path:
@@ -64,6 +61,7 @@ def render(folder: Path, hidden: dict[str, str], public: bool = False) -> str:
     parts = [folder / PARTS / name for name in run["notebooks"]]
     results, figure = read_table(folder, "results"), headline(folder)
     lists = [json.loads(path.read_bytes()) for part in parts for path in part.glob("findings.json")]
+    answer = max(folder.glob(f"{PARTS}/*/answer.txt"), default=None)
     full = record.read(published() / "full")
     beside = run["profile"] != "full" and full.get("simulated") == run["simulated"]
     pages = jinja2.Environment(
@@ -74,6 +72,7 @@ def render(folder: Path, hidden: dict[str, str], public: bool = False) -> str:
         run=run,
         public=public,
         labs=LABS,
+        answer=answer and answer.read_text(encoding="utf-8"),
         findings=dict.fromkeys(text for texts in lists for text in texts),
         figure=figure and base64.b64encode(figure.read_bytes()).decode(),
         caption=figure and figure.with_suffix(".txt").read_text(encoding="utf-8"),
@@ -81,7 +80,7 @@ def render(folder: Path, hidden: dict[str, str], public: bool = False) -> str:
         rule=claims.RULE,
         ladder=_ladder(results),
         full_ladder=_ladder(read_table(published() / "full", "results")) if beside else {},
-        sections=[_section(part, public) for part in parts],
+        sections=[section(part / EXECUTED, public) for part in parts],
     )
     return _hide(page, hidden)
 
@@ -89,33 +88,10 @@ def render(folder: Path, hidden: dict[str, str], public: bool = False) -> str:
 def _ladder(results: pd.DataFrame) -> dict[str, dict]:
     """The rebuilt A2M-LEUK's accuracy under each protocol, and on each lab."""
     rows = results[(results.model == "rebuilt") & (results.metric == "accuracy")].to_dict("records")
-    return {f"{r['experiment']}, {r['lab']}": r for r in rows if r["experiment"].startswith("a2m_")}
-
-
-def _section(part: Path, public: bool) -> dict[str, str]:
-    """One executed notebook, under its own title."""
-    notebook = nbformat.read(part / EXECUTED, as_version=4)
-    plumbing = {"parameters", "injected-parameters"}
-    notebook.cells = [c for c in notebook.cells if not plumbing & set(c.metadata.get("tags", []))]
-    for cell in notebook.cells:
-        if public and cell.cell_type == "code":
-            marks = [output.get("metadata", {}).get("study", {}) for output in cell.outputs]
-            cell.outputs = [o for o, m in zip(cell.outputs, marks, strict=True) if m.get("public")]
-    exporter = TemplateExporter(
-        template_file="notebook.html",
-        extra_template_paths=[str(TEMPLATES)],
-        filters={"markdown": mistune.html},
-        config=Config({"NbConvertBase": {"display_data_priority": FORMATS}}),
-    )
-    body = exporter.from_notebook_node(notebook)[0]
-    body = re.sub(r"(\([\d.%]+–[\d.%]+\))</td>", r'<span class="interval">\1</span></td>', body)
-    title = re.search(r"<h1>(?:\d+\. )?(.*?)</h1>", body)  # the file name gives the number
-    body = body.replace(title[0], "", 1) if title else body
     return {
-        "number": part.name[:2],
-        "name": part.name,
-        "title": title[1] if title else html.escape(part.name[3:].replace("_", " ")),
-        "body": re.sub(r"<(/?)h([1-5])\b", lambda tag: f"<{tag[1]}h{int(tag[2]) + 1}", body),
+        f"{row['experiment'][4:].replace('_', ' ')} ({label(row['lab'])})": row
+        for row in rows
+        if row["experiment"].startswith("a2m_")
     }
 
 

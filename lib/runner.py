@@ -16,7 +16,8 @@ from lib.params import Params, load_params, resource
 from lib.report import EXECUTED, PARTS, read_table
 from lib.tables import read_csv, write_csv
 
-GATHERED = {"results.csv", "experiments.csv", "predictions", "findings.json", "headline.txt"}
+GATHERED = {"results.csv", "experiments.csv", "predictions", "findings.json"}
+GATHERED |= {"headline.txt", "answer.txt"}
 
 
 def run(

@@ -1,7 +1,5 @@
 """What a notebook works with: the data and settings in use, and where its results go."""
 
-import base64
-import html
 import io
 import json
 import os
@@ -15,10 +13,11 @@ from IPython import get_ipython
 from IPython.display import display
 from matplotlib.figure import Figure
 
-from lib import demo, metrics, tables
+from lib import demo, markup, metrics, tables
 from lib.dataset import load_dataset
 from lib.errors import StudyError
 from lib.labs import UNLABELLED
+from lib.markup import plain
 from lib.params import LIB, Params, load_params
 
 PREDICTION_COLUMNS = ["model", "lab", "image", "variant", "patient", "group", "cell_type"]
@@ -37,11 +36,6 @@ def resolve(params: str | Path | None, data: str | Path | None) -> tuple[Params,
     if simulated and chosen and chosen.labs:
         raise StudyError("Your own labs cannot join a run on simulated data. Leave out --data.")
     return chosen or load_params("demo" if simulated else "default"), folder, simulated
-
-
-def plain(text: object) -> str:
-    """A user's text, made inert for Markdown and HTML."""
-    return re.sub(r"[^\w ]|_", lambda match: f"&#{ord(match[0])};", str(text))
 
 
 class Study:
@@ -68,7 +62,8 @@ class Study:
             for lab, n in self.images.groupby("lab").size().items()
         )
         source = "**simulated** smears" if self.simulated else "real images"
-        self.say(f"*Data: {source} ({counts}). Profile: {plain(self.params.name)}.*")
+        setting = f"*Data: {source} ({counts}). Profile: {plain(self.params.name)}.*"
+        _display("text/markdown", setting, role="setting")
 
     def lab(self, *names: str, unlabelled: bool = False) -> pd.DataFrame:
         """The labs' images that experiments may use: not those kept for confirmation."""
@@ -94,26 +89,27 @@ class Study:
     def finding(self, markdown: str) -> None:
         """Show a notebook's answer, which also goes on the report's first screen."""
         self._findings.append(markdown)
-        self.say(f"> {'Simulated: ' * self.simulated}{markdown}")
+        _display("text/markdown", f"> {'Simulated: ' * self.simulated}{markdown}", role="finding")
         if self.out:
             (self.out / "findings.json").write_text(json.dumps(self._findings), encoding="utf-8")
 
+    def answer(self, markdown: str) -> None:
+        """Show the answer to the study's own question, with which the report opens."""
+        self.say(markdown)
+        if self.out:
+            (self.out / "answer.txt").write_text(markdown, encoding="utf-8")
+
     def table(self, frame: pd.DataFrame, caption: str, private: bool = False) -> None:
         """Show a table; an index is shown if it has a name."""
-        frame = frame.reset_index() if any(frame.index.names) else frame
-        body = frame.rename_axis(columns=None).to_html(
-            index=False, border=0, na_rep="–", float_format="{:.3f}".format
-        )
-        text = html.escape("Simulated. " * self.simulated + caption)
-        _display(
-            "text/html",
-            f'<figure class="table"><figcaption>{text}</figcaption>{body}</figure>',
-            private,
-        )
+        _display("text/html", markup.table(frame, self._marked(caption)), private)
 
     def scores(self, results: metrics.Results, caption: str, *wanted: str) -> None:
         """Show an experiment's figures with their 95% intervals and what its split shares."""
-        self.table(results.table(*wanted), f"{caption} {results.caption}")
+        rows = results.table(*wanted).reset_index()
+        patients = rows.pop("patients").map(lambda n: f"{n} patients" if n.isdigit() else n)
+        headings = rows.pop("lab") + rows.pop("images").map(": {:,} images, ".format) + patients
+        caption = self._marked(f"{caption} {results.caption}")
+        _display("text/html", markup.table(rows, caption, headings))
 
     def show(self, figure: Figure, caption: str, headline: bool = False) -> None:
         """Show a figure. One that holds pictures of real cells is never published."""
@@ -124,13 +120,10 @@ class Study:
         kind, file = "jpeg" if private else "png", io.BytesIO()
         figure.savefig(file, format=kind, dpi=140, bbox_inches="tight")
         plt.close(figure)
-        caption = "Simulated. " * self.simulated + caption
-        source = f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
-        alt = html.escape(f"{figure.get_suptitle()}. {caption}".lstrip(". "))
-        picture = f'<img src="{source}" alt="{alt}" style="max-width:100%">'
+        caption = self._marked(caption)
         _display(
             "text/html",
-            f"<figure>{picture}<figcaption>{html.escape(caption)}</figcaption></figure>",
+            markup.picture(file.getvalue(), kind, figure.get_suptitle(), caption),
             private,
         )
         if headline and self.out and not private:
@@ -157,6 +150,9 @@ class Study:
             tables.write_csv(shared, self.out / "experiments.csv")
         return results
 
+    def _marked(self, caption: str) -> str:
+        return "Simulated. " * self.simulated + caption
+
     @cached_property
     def _present(self) -> set[str]:
         """`patients` stands for any of `patient_labs`; C-NMC counts only if it is among them."""
@@ -175,5 +171,6 @@ class Study:
         return lines
 
 
-def _display(kind: str, content: str, private: bool) -> None:
-    display({kind: content}, raw=True, metadata={"study": {"public": not private}})
+def _display(kind: str, content: str, private: bool = False, role: str = "") -> None:
+    """The report drops the "setting", and moves a "finding" to the top of its section."""
+    display({kind: content}, raw=True, metadata={"study": {"public": not private, "role": role}})

@@ -4,6 +4,12 @@ import pandas as pd
 
 from lib.metrics import Results
 
+TESTS = {
+    "v2_patient": "new patients",
+    "v3_two_labs": "trained on two labs",
+    "leave_one_lab_out": "a lab left out",
+    "v4_three_labs": "trained on three labs",
+}
 # Experiment, lab, metric, its name in the report, target.
 TARGETS = [
     ("v2_patient", "cnmc", "auc", "C-NMC AUC per cell", 0.93),
@@ -34,11 +40,11 @@ def against_targets(results: dict[str, Results]) -> pd.DataFrame:
             aim = f"{target:.2f}" if metric == "auc" else f"{target:.0%}"
             rows.append(
                 [
-                    experiment,
+                    TESTS[experiment],
                     name,
                     aim,
                     found.text("selected", metric, lab),
                     "met" if value >= target else "missed",
                 ]
             )
-    return pd.DataFrame(rows, columns=["experiment", "figure", "target", "measured", "outcome"])
+    return pd.DataFrame(rows, columns=["test", "figure", "target", "measured", "outcome"])

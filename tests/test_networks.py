@@ -9,7 +9,7 @@ from lib.edits import a2m_augment, edited, outlines, pixels_of
 from lib.fitting import fit
 from lib.networks import FineTuned
 from lib.splits import PatientFolds, first_fold
-from lib.training import balanced_batches
+from lib.training import balanced_batches, turn_every_way
 
 
 def test_same_seed_same_numbers(simulated_images):
@@ -39,6 +39,21 @@ def test_heat_maps_find_a_planted_shortcut_and_depend_on_the_weights(simulated_i
     )
     assert corner["heat"] > 2 * corner["area"]
     assert explain.agreement_with_random(cheat, marked) < 0.8
+
+
+def test_patient_profiles_drop_small_groups_unless_all_are_small(simulated_images):
+    cells = simulated_images.query("lab == 'cnmc'")
+    few = cells.groupby("group").head(2)
+    one_small = cells[(cells.group != few.group.iloc[0]) | cells.index.isin(few.index)]
+    for images, dropped in (few, 0), (one_small, 1):
+        profiles = explain.patient_profiles(images.assign(call=1), images)
+        assert len(profiles) == cells.group.nunique() - dropped
+        assert (profiles.wrong == 1 - profiles.label).all()
+
+
+def test_every_batch_is_turned_all_eight_ways():
+    batch = torch.arange(4.0).reshape(1, 1, 2, 2).expand(32, -1, -1, -1)
+    assert turn_every_way(batch).unique(dim=0, return_counts=True)[1].tolist() == [4] * 8
 
 
 def test_edits_do_what_they_say(simulated_images):

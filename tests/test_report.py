@@ -1,10 +1,14 @@
 import json
+import re
 import shutil
 
+import nbformat
+import pandas as pd
 import pytest
 from tiny_study import TinyStudy, record
 
-from lib import report
+from lib import markup, report
+from lib.section import section
 
 SHOW = """
 from IPython.display import Markdown, display
@@ -48,6 +52,40 @@ def test_the_limits_describe_the_data_in_use(tiny, tmp_path, files, formats, par
     (folder / "run.json").write_text(json.dumps(facts))
     page = report.render(folder, {})
     assert ("partial copy" in page, "re-encoded" in page) == (partial, recoded)
+
+
+def test_a_section_opens_with_its_finding_numbers_its_tables_and_folds_supplements(tmp_path):
+    def shown(kind, content, role=""):
+        marks = {"study": {"public": True, "role": role}}
+        return new.new_output("display_data", {kind: content}, metadata=marks)
+
+    def code(*outputs):
+        return new.new_code_cell(outputs=list(outputs))
+
+    new, table = nbformat.v4, markup.table(pd.DataFrame({"a": [1]}), "Rows.")
+    cells = [
+        code(shown("text/markdown", "Data: real", "setting"), shown("text/html", table)),
+        new.new_markdown_cell("### Supplement: more"),
+        code(shown("text/html", table), shown("text/markdown", "> Found.", "finding")),
+        new.new_markdown_cell("## Next"),
+    ]
+    (tmp_path / "04_name").mkdir()
+    nbformat.write(new.new_notebook(cells=cells), file := tmp_path / "04_name/executed.ipynb")
+    body = section(file, public=True)["body"]
+    before, folded, after = re.split("</?details.*?>", body)
+    assert before.startswith("<blockquote>\n<p>Found.") and "Table 4.1." in before
+    assert folded.startswith("<summary>Supplement: more") and "Table 4.2." in folded
+    assert after.strip() == "<h3>Next</h3>"
+    assert "Data: real" not in body and body.count("Found.") == 1
+
+
+def test_a_table_formats_numbers_and_keeps_text_as_text():
+    frame = pd.DataFrame({"lab": ["cnmc", "<i>"], "a_b": [1200, 3], "<u>": [0.12345, None]})
+    page = markup.table(frame, "<b>", ["<s>", "<s>"])
+    cells = ["C-NMC", "1,200", "0.123", "&lt;i&gt;", "3", "–"]
+    assert re.findall("<td>(.*?)</td>", page) == cells
+    assert "<th>a b</th>" in page and page.count("&lt;s&gt;") == 1
+    assert not re.search("<[bius]>", page)
 
 
 def test_hiding_changes_whole_words_and_never_markup():

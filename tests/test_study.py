@@ -34,7 +34,9 @@ def test_the_demo_runs_every_notebook_offline(simulated_data, tmp_path, monkeypa
     results, page = run_all(tmp_path, "--data", simulated_data)
     assert set(results.query("model == 'selected'").experiment) >= HEADLINES
     assert {"v2_holdout", "a2m_by_image", "a2m_by_patient"} <= set(results.experiment)
-    assert all(caption.startswith("Simulated") for caption in re.findall("<figcaption>(.*)", page))
+    assert all(
+        re.match("(<b>.*?</b> )?Simulated", each) for each in re.findall("<figcaption>(.*)", page)
+    )
     assert not re.search(r"\bnan\b", re.sub('"data:[^"]*"', "", page), re.IGNORECASE)
     assert Model(tmp_path / "model.onnx").card["simulated"]
 
