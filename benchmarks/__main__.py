@@ -141,10 +141,12 @@ def growth(data: Path, scratch: Path) -> Iterator[Row]:
 
 
 def spread(data: Path, scratch: Path) -> Iterator[Row]:
-    """On the user's own cache. The ratio is that of our mean to the figure in float32."""
-    for name, seeded, in_float32 in seeds.figures(data):
-        unit = f"mean of {', '.join(f'{each:.3f}' for each in seeded)}; the baseline is float32"
-        yield f"spread_{name}", sum(seeded) / len(seeded), in_float32, unit
+    """On the user's own cache. The ratio is that of our mean to the figure without speed-ups."""
+    for name, seeded, plain in seeds.figures(data):
+        unit = (
+            f"mean of {', '.join(f'{each:.3f}' for each in seeded)}; the baseline has no speed-up"
+        )
+        yield f"spread_{name}", sum(seeded) / len(seeded), plain, unit
 
 
 def main() -> None:

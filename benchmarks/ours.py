@@ -15,11 +15,10 @@ from sklearn.metrics import roc_auc_score
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.usual import EPOCHS
-from lib import cache, models, training
+from lib import cache, models, networks, training
 from lib.fitting import fit
 from lib.images import digest, read_image
 from lib.native import Native
-from lib.networks import FineTuned
 
 
 def listed(folder: Path, side: str, share: float = 1) -> pd.DataFrame:
@@ -33,7 +32,8 @@ def listed(folder: Path, side: str, share: float = 1) -> pd.DataFrame:
 def train(folder: Path, share: float = 1) -> dict[str, float]:
     started = time.perf_counter()
     images = listed(folder, "train", share)
-    fitted = fit(FineTuned(224, EPOCHS * len(images)), images)
+    with patch.object(networks, "CHECKS", 0):  # the baseline draws no training curve either
+        fitted = fit(networks.FineTuned(224, EPOCHS * len(images)), images)
     speed = EPOCHS * len(images) / (time.perf_counter() - started)
     test = listed(folder, "test", share)
     with FlopCounterMode(display=False) as counter:

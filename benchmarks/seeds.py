@@ -1,11 +1,10 @@
-"""How far the v1 to v3 networks' headline figures move with the seed, and with float32."""
+"""How far the v1 to v3 networks' headline figures move with the seed, and without speed-ups."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
-import numpy as np
 import pandas as pd
 
 from lib import models, training
@@ -28,7 +27,10 @@ HEADLINES = [
 
 
 def figures(data: Path) -> Iterator[tuple[str, list[float], float]]:
-    """Each headline's name, its value under each seed, and its value in float32 under the first."""
+    """Each headline's name, its value under each seed, and its plain value under the first.
+
+    Plain is float32 with every layer trained.
+    """
     params = load_params("default")
     network = models.rebuilt(params)
     for version, (train, test) in _sides(load_dataset(data, params).images, params.seed).items():
@@ -37,14 +39,14 @@ def figures(data: Path) -> Iterator[tuple[str, list[float], float]]:
             transfer(replace(network, seed=network.seed + n), train, test) for n in range(SEEDS)
         ]
         with patch.object(training, "has_bfloat16", return_value=False):
-            plain = replace(network).fit(train, train.label.to_numpy())  # no key covers precision
+            plain = replace(network).fit(train, train.label.to_numpy())  # past the cache
             probabilities = plain.predict_proba(test)
         calls = plain.call(probabilities, test)
         runs.append(as_predictions("model", train, test, probabilities[:, 1], calls))
         results = [summarize(run) for run in runs]
         for _, lab, metric in (each for each in HEADLINES if each[0] == version):
-            *seeded, in_float32 = np.round([r.value("model", metric, lab) for r in results], 4)
-            yield f"{version}_{lab}_{metric}", seeded, in_float32
+            *seeded, unhurried = [r.value("model", metric, lab) for r in results]
+            yield f"{version}_{lab}_{metric}", seeded, unhurried
 
 
 def _sides(images: pd.DataFrame, seed: int) -> dict[str, tuple[pd.DataFrame, pd.DataFrame]]:
