@@ -16,6 +16,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import nbformat
+import numpy as np
 import pandas as pd
 
 from benchmarks import browser, scale, seeds
@@ -141,12 +142,11 @@ def growth(data: Path, scratch: Path) -> Iterator[Row]:
 
 
 def spread(data: Path, scratch: Path) -> Iterator[Row]:
-    """On the user's own cache. The ratio is that of our mean to the figure without speed-ups."""
-    for name, seeded, plain in seeds.figures(data):
-        unit = (
-            f"mean of {', '.join(f'{each:.3f}' for each in seeded)}; the baseline has no speed-up"
-        )
-        yield f"spread_{name}", sum(seeded) / len(seeded), plain, unit
+    """On the user's own cache."""
+    precision = "bfloat16" if seeds.NATIVE else "emulated bfloat16"
+    for name, seeded, short, full in seeds.figures(data):
+        values = ", ".join(f"{each:.3f}" for each in seeded)
+        yield f"spread_{name}", short, full, f"{precision} against float32; seeds give {values}"
 
 
 def main() -> None:
@@ -166,7 +166,8 @@ def main() -> None:
             for name, ours, baseline, unit in benchmarks[benchmark](
                 options.data.resolve(), scratch
             ):
-                ratio = baseline / ours if unit.split(";")[0] in ("s", "GB") else ours / baseline
+                lower_wins = unit.split(";")[0] in ("s", "GB")
+                ratio = np.divide(baseline, ours) if lower_wins else np.divide(ours, baseline)
                 row = {
                     "name": name,
                     "ours": round(ours, 3),
