@@ -76,4 +76,4 @@ def _sides(images: pd.DataFrame, seed: int) -> dict[str, tuple[pd.DataFrame, pd.
     cnmc, unseen = first_fold(images.query("part == 'train'"), PatientDraw(7, 4, seed=seed))
     abroad = images.query("lab in ['acevedo', 'hopkins'] and part != 'validation' and label >= 0")
     test = pd.concat([unseen, abroad])
-    return {"v2": (cnmc, test), "v3": (pd.concat([cnmc, aria]), test)}
+    return {"v3": (pd.concat([cnmc, aria]), test), "v2": (cnmc, test)}

@@ -88,7 +88,8 @@ def summarize(predictions: pd.DataFrame) -> Results:
         for suffix, part, wanted in _subsets(block):
             patients = part.group[part.patient != ""].nunique()
             for metric, draws in resampled(part, wanted).items():
-                rows.append([model, lab, metric + suffix, *_interval(draws), len(part), patients])
+                figures = _with_width(_interval(draws), metric, part)
+                rows.append([model, lab, metric + suffix, *figures, len(part), patients])
         notes += _notes(label(lab), block)
     if skipped := predictions.attrs.get("skipped_folds"):
         notes.append(f"{skipped} folds are left out: one class to train on, or nothing to test.")
@@ -217,6 +218,25 @@ def _interval(draws: np.ndarray) -> list[float]:
     usable = draws[1:][np.isfinite(draws[1:])]
     bounds = np.percentile(usable, [2.5, 97.5]) if len(usable) else [np.nan, np.nan]
     return [round(float(each), 6) for each in (draws[0], *bounds)]
+
+
+def _with_width(figures: list[float], metric: str, predictions: pd.DataFrame) -> list[float]:
+    """Every resample repeats a figure of 0 or 1, so it gets the exact binomial bound over groups.
+
+    A model with one score for all images is at 0 or 1 by construction, and keeps no width.
+    """
+    value, low, high = figures
+    if value not in (0, 1) or low != high or predictions.score.nunique() == 1:
+        return figures
+    per_class = predictions.groupby("label").group.nunique()
+    counted = {
+        "accuracy": predictions.group.nunique(),
+        "sensitivity": per_class.get(1),
+        "specificity": per_class.get(0),
+    }
+    groups = counted.get(metric.removeprefix("patient_")) or per_class.min()
+    bound = round(0.025 ** (1 / groups), 6)
+    return [value, bound, 1.0] if value else [value, 0.0, round(1 - bound, 6)]
 
 
 def _subsets(block: pd.DataFrame) -> list[tuple[str, pd.DataFrame, str | None]]:

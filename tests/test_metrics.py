@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import binomtest
 from sklearn import metrics as oracle
 
 from lib import metrics
@@ -83,3 +84,16 @@ def test_one_patient_without_blasts_does_not_cost_the_interval():
     mixed = predictions(0, mixed=True)
     mixed.loc[mixed.group == "0", "label"] = 0
     assert metrics.summarize(mixed).frame.low.notna().all()
+
+
+@pytest.mark.parametrize("right", [True, False])
+def test_a_figure_at_the_edge_has_the_exact_binomial_interval(right):
+    p = predictions(0, patients=11)
+    calls = p.label if right else 1 - p.label
+    p = p.assign(score=calls * 1.0, call=calls)
+    found = metrics.summarize(p).frame.set_index("metric")
+    for metric, groups in {"accuracy": 11, "sensitivity": 5, "specificity": 6, "auc": 5}.items():
+        exact = binomtest(groups * right, groups).proportion_ci()
+        assert found.loc[metric, ["low", "high"]].tolist() == pytest.approx(exact, abs=1e-6)
+    constant = metrics.summarize(p.assign(score=1.0, call=1))
+    assert constant.text("m", "sensitivity") == "100.0% (100.0%–100.0%)"
