@@ -35,13 +35,7 @@ def _a2m(experiment: str) -> list[Claim]:
     ]
 
 
-AUGMENTATION = Claim(
-    "Augmentation cannot replace a second lab: specificity on Acevedo",
-    "below two labs",
-    "v3_augmented",
-    "acevedo",
-    "specificity",
-)
+BELOW = "below two labs"
 CLAIMS = {
     "v1: Aria, random split": [
         Claim("Accuracy", 0.998, "v1_random", "aria", "accuracy", True),
@@ -74,7 +68,15 @@ CLAIMS = {
             "accuracy",
         ),
     ],
-    "v3: one lab, strongly augmented": [AUGMENTATION],
+    "v3: one lab, strongly augmented": [
+        Claim(
+            f"Augmentation cannot replace a second lab: {text}", BELOW, "v3_augmented", lab, metric
+        )
+        for text, lab, metric in [
+            ("specificity on Acevedo", "acevedo", "specificity"),
+            ("AUC on Hopkins", "hopkins", "auc"),
+        ]
+    ],
     "A2M-LEUK, split by image": _a2m("a2m_by_image"),
     "A2M-LEUK, split by patient": _a2m("a2m_by_patient"),
     "A2M-LEUK, other claims": [
@@ -122,9 +124,9 @@ def judge(results: pd.DataFrame, experiments: pd.DataFrame, simulated: bool) -> 
 def _verdict(claim: Claim, row: Any, rival: Any) -> str:
     if not claim.experiment:
         return "not testable here"
-    if not row or (claim is AUGMENTATION and not rival):
+    if not row or (claim.reported == BELOW and not rival):
         return "not run"
-    if claim is AUGMENTATION:
+    if claim.reported == BELOW:
         holds, known = row["high"] < rival["low"], pd.notna([row["high"], rival["low"]]).all()
     else:
         close = round(abs(row["value"] - claim.reported), 9) <= TOLERANCE

@@ -45,3 +45,5 @@ def test_augmentation_is_judged_against_two_labs(high, verdict):
     assert row["verdict"] == verdict
     assert [each["value"] for each in row["hopkins"]] == [0.9]
     assert judged("v3_augmented", "specificity", augmented)["verdict"] == "not run"
+    ranking = [[*each[:2], "hopkins", "auc", *each[4:]] for each in (augmented, two_labs)]
+    assert judged("v3_augmented", "auc", *ranking)["verdict"] == verdict
