@@ -8,13 +8,15 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 UNLABELLED = -1
-NOISE = re.compile(r"[\u200b-\u200f\u202a-\u202e\u2060\ufeff]|(?<=\d)\.0+$")
+INVISIBLE = {"Cc", "Cf"}  # Unicode's control and format characters
 STRICT = ConfigDict(extra="forbid", coerce_numbers_to_str=True, str_strip_whitespace=True)
 
 
 def tidy(text: str) -> str:
     """One spelling for accents, spaces and whole numbers (1.0 is 1), less invisible marks."""
-    return NOISE.sub("", " ".join(unicodedata.normalize("NFKC", text).split()))
+    if not text.isprintable():
+        text = "".join(c for c in text if c.isspace() or unicodedata.category(c) not in INVISIBLE)
+    return re.sub(r"(?<=\d)\.0+$", "", " ".join(unicodedata.normalize("NFKC", text).split()))
 
 
 def folded(text: str) -> str:

@@ -61,6 +61,9 @@ FORMS = {
     .replace("all/b.png,ALL", "ALL/B.PNG,all")
     .replace("José,test", "JOSÉ,Test"),
     "invisible marks": SHEET.replace("José,test", "José\u200b,test"),
+    "a mark after a space": SHEET.replace("José,test", "José \u200b,test"),
+    "a soft hyphen": SHEET.replace("José,test", "Jo\xadsé,test"),
+    "padded with NUL": SHEET.replace("José,test", "José\0,test"),
     "decomposed accents": unicodedata.normalize("NFD", SHEET),
     "full-width letters": SHEET.replace("ALL", "ＡＬＬ"),
     "backslashes": SHEET.replace("/", "\\").replace("\nall", "\n.\\all"),
