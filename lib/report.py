@@ -80,6 +80,7 @@ def render(folder: Path, hidden: dict[str, str], public: bool = False) -> str:
         rule=claims.RULE,
         ladder=_ladder(results),
         full_ladder=_ladder(read_table(published() / "full", "results")) if beside else {},
+        spread=[] if run["simulated"] else _spread(published() / "benchmarks.csv"),
         sections=[section(part / EXECUTED, public) for part in parts],
     )
     return _hide(page, hidden)
@@ -93,6 +94,20 @@ def _ladder(results: pd.DataFrame) -> dict[str, dict]:
         for row in rows
         if row["experiment"].startswith("a2m_")
     }
+
+
+def _spread(benchmarks: Path) -> list[dict]:
+    """The rebuilt networks' figures under each seed, as the benchmark `spread` wrote them."""
+    found = []
+    for row in read_csv(benchmarks).to_dict("records") if benchmarks.exists() else []:
+        if row["name"].startswith("spread_"):
+            _, network, lab, metric = row["name"].split("_")
+            values = re.findall(r"\d\.\d+", row["unit"])
+            seeds = [claims.number(float(each), metric) for each in values]
+            found.append(
+                {"network": network, "figure": f"{label(lab)} {label(metric)}", "seeds": seeds}
+            )
+    return sorted(found, key=lambda row: row["network"])
 
 
 def _hide(page: str, hidden: dict[str, str]) -> str:

@@ -9,6 +9,7 @@ from tiny_study import TinyStudy, record
 
 from lib import markup, report
 from lib.section import section
+from lib.tables import read_csv
 
 SHOW = """
 from IPython.display import Markdown, display
@@ -115,3 +116,16 @@ def test_the_report_fits_a_phone_and_asks_for_nothing(tiny):
         for link in page.locator("a[href^='#']").all():
             assert page.locator(f"[id='{link.get_attribute('href')[1:]}']").count() == 1
     assert requests == [address]
+
+
+def test_the_published_report_shows_each_seeds_figure():
+    rows = read_csv(report.published() / "benchmarks.csv").set_index("name")
+    seeds = rows.unit["spread_v3_acevedo_specificity"].partition("seeds give ")[2].split(", ")
+    shown = ", ".join(f"{float(each):.1%}" for each in seeds)
+    (row,) = (
+        each
+        for each in report._spread(report.published() / "benchmarks.csv")
+        if (each["network"], each["figure"]) == ("v3", "Acevedo specificity")
+    )
+    assert len(seeds) == 3 and ", ".join(row["seeds"]) == shown
+    assert f"<td>{shown}</td>" in (report.published() / "index.html").read_text(encoding="utf-8")
