@@ -9,7 +9,7 @@ from tiny_study import TinyStudy, record
 
 from lib import markup, report
 from lib.section import section
-from lib.tables import read_csv
+from lib.tables import write_csv
 
 SHOW = """
 from IPython.display import Markdown, display
@@ -118,14 +118,12 @@ def test_the_report_fits_a_phone_and_asks_for_nothing(tiny):
     assert requests == [address]
 
 
-def test_the_published_report_shows_each_seeds_figure():
-    rows = read_csv(report.published() / "benchmarks.csv").set_index("name")
-    seeds = rows.unit["spread_v3_acevedo_specificity"].partition("seeds give ")[2].split(", ")
-    shown = ", ".join(f"{float(each):.1%}" for each in seeds)
-    (row,) = (
-        each
-        for each in report._spread(report.published() / "benchmarks.csv")
-        if (each["network"], each["figure"]) == ("v3", "Acevedo specificity")
-    )
-    assert len(seeds) == 3 and ", ".join(row["seeds"]) == shown
-    assert f"<td>{shown}</td>" in (report.published() / "index.html").read_text(encoding="utf-8")
+def test_the_limits_show_each_seeds_figure_once_it_is_measured(tiny):
+    assert "Seed by seed" not in tiny.page()
+    unit = "bfloat16 against float32; seeds give 0.947, 0.041, 0.828"
+    rows = [{"name": name, "unit": unit} for name in ("train", "spread_v3_acevedo_specificity")]
+    report.published().mkdir(parents=True, exist_ok=True)
+    assert report.published().is_relative_to(tiny.root)
+    write_csv(rows, report.published() / "benchmarks.csv")
+    cells = "<td>v3</td><td>Acevedo specificity</td><td>94.7%, 4.1%, 82.8%</td>"
+    assert cells in report.render(tiny.out, {})
