@@ -20,7 +20,7 @@ from lib.evaluate import as_predictions, over_seeds
 from lib.images import read_image
 from lib.params import resource
 from lib.predict import Model
-from lib.report import kernel
+from lib.report import kernel, parts
 from lib.tables import read_csv
 
 ROOT = resource("notebooks").parent
@@ -109,6 +109,13 @@ def test_notebooks_are_committed_without_outputs(path):
 def test_no_cell_has_over_15_lines_or_a_needs_line(path):
     code = [cell.source for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
     assert not [each for each in code if len(each.splitlines()) > 15 or "# needs:" in each]
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/[01]*.ipynb")), ids=lambda p: p.stem)
+def test_a_notebook_vouches_for_todays_code_or_for_none(path):
+    """After an edit, set the digest that this names, or delete the key."""
+    notebook = nbformat.read(path, 4)
+    assert notebook.metadata.get("self_contained") in (None, parts.code_digest(notebook))
 
 
 @pytest.mark.parametrize(

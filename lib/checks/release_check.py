@@ -25,11 +25,6 @@ def unchanged_calls(model: Path, images: pd.DataFrame) -> pd.DataFrame:
     return table.groupby(images.lab).mean().T.assign(all=table.mean()).rename_axis("copy")
 
 
-def fields_beside(data: Path | None) -> Path | None:
-    """The folder `fields`, if one with BCCD in it stands beside the labs' folder."""
-    return data.parent / "fields" if data and (data.parent / "fields" / "bccd").is_dir() else None
-
-
 def field_scores(model: Path, folder: Path) -> pd.DataFrame:
     """On the marked fields that the finder did not train on.
 

@@ -40,3 +40,8 @@ def marked_fields(folder: Path) -> Iterator[Field]:
         solid = cv2.morphologyEx((mask > 127).view(np.uint8), cv2.MORPH_OPEN, np.ones((9, 9)))
         cells = cv2.connectedComponents(solid)[1].astype(np.uint8)
         yield Field(f"bcisc/{file.parent.name}", "_3-" in file.name, pixels, cells)
+
+
+def fields_beside(data: Path | None) -> Path | None:
+    """The folder `fields`, if one with BCCD in it stands beside the labs' folder."""
+    return data.parent / "fields" if data and (data.parent / "fields" / "bccd").is_dir() else None

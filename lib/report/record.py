@@ -74,7 +74,7 @@ def write(folder: Path, facts: dict, costs: dict[str, dict]) -> None:
         "model_sha256": hashlib.sha256(model.read_bytes()).hexdigest() if model.exists() else None,
     }
     (folder / "run.json").write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
-    pins = [f"{name}=={number}" for name, number in sorted(_installed().items())]
+    pins = [f"{name}=={number}" for name, number in sorted(installed().items())]
     lines = [f"# Python {platform.python_version()}, {system}", *pins]
     (folder / "constraints.txt").write_text("\n".join(lines) + "\n", encoding="utf-8")
 
@@ -92,11 +92,11 @@ def _project() -> dict:
     """The study's version and dependencies. A checkout's may be newer than its installation's."""
     if (file := resource("pyproject.toml")).exists():
         return tomllib.loads(file.read_text(encoding="utf-8"))["project"]
-    installed = distribution("leukemia-study")
-    return {"version": installed.version, "dependencies": installed.requires}
+    wheel = distribution("leukemia-study")
+    return {"version": wheel.version, "dependencies": wheel.requires}
 
 
-def _installed() -> dict[str, str]:
+def installed() -> dict[str, str]:
     """The version of each library that the study needs, directly or not, and of no other."""
     found: dict[str, str] = {}
     needs = [(text, "") for text in _project()["dependencies"]]  # each with the extra that asks

@@ -4,6 +4,9 @@ import json
 import re
 import shutil
 from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import cache as once
+from functools import partial
 from pathlib import Path
 
 import nbformat
@@ -13,7 +16,7 @@ from lib import cache, exports, study
 from lib.data.dataset import IDENTITY, load_dataset
 from lib.errors import StudyError
 from lib.params import Params, load_params, resource
-from lib.report import claims, document, kernel, output, record, site
+from lib.report import claims, document, kernel, output, parts, record, site
 from lib.report import publish as publishing
 from lib.report.document import EXECUTED, PARTS, read_table
 from lib.tables import read_csv, write_csv
@@ -53,28 +56,33 @@ def run(
 
     with output.hold(out) as stage:
         output.check_free(out, [*publishing.FILES, "model.onnx"])
-        facts = _take_stock(settings, folder, simulated, stage)
+        facts, read = _take_stock(settings, folder, simulated, stage)
         key = _key(settings, facts["data"]["fingerprint"], audit)
         kept = [path.stem for path in notebooks if path.stem not in chosen]
         names = sorted([*chosen, *_keep(kept, key, out, stage)])
         facts |= {"notebooks": names, "complete": len(names) == len(notebooks)}
         if publish:
             publishing.check(facts)
-        with kernel.start() as python:
+        with ExitStack() as stack:
+            python = once(lambda: stack.enter_context(kernel.start()))
+
+            def execute(name: str, labs: Path | None) -> None:
+                part, log = stage / PARTS / name, out / output.WORK / "traceback.txt"
+                given = {"params": source, "data": str(labs or "none"), "out": str(part)}
+                notebook = kernel.execute(python(), name, chosen[name], given, log)
+                notebook.metadata.key = key
+                nbformat.write(notebook, part / EXECUTED)
+
             for count, (name, notebook) in enumerate(chosen.items(), 1):
                 print(f"[{count}/{len(chosen)}] {name}", flush=True)
                 if load_params(source) != settings:
                     raise StudyError(f"{source} was edited during the run. Run again.")
-                part = stage / PARTS / name
-                part.mkdir(parents=True)
                 labs = None if audit and count > 1 else folder
-                given = {"params": source, "data": str(labs or "none"), "out": str(part)}
-                log = out / output.WORK / "traceback.txt"
-                notebook = kernel.execute(python, name, notebook, given, log)
-                if notebook.metadata.skipped:
-                    print(f"Ended early. {notebook.metadata.skipped}", flush=True)
-                notebook.metadata.key = key
-                nbformat.write(notebook, part / EXECUTED)
+                parts.write(
+                    stage / PARTS / name, notebook, key + read, partial(execute, name, labs)
+                )
+                if reason := _metadata(stage, name)["skipped"]:
+                    print(f"Ended early. {reason}", flush=True)
         _gather([stage / PARTS / name for name in names], stage)
         ran = {name: _metadata(stage, name) for name in names}
         facts["skipped"] = [name for name in names if ran[name]["skipped"]]
@@ -125,12 +133,15 @@ def _choose(notebooks: list[Path], only: Sequence[str] | None) -> list[Path]:
     return sorted(chosen)
 
 
-def _take_stock(settings: Params, folder: Path | None, simulated: bool, stage: Path) -> dict:
-    """List and count the images. The data set is released on return: the kernel has its own."""
+def _take_stock(
+    settings: Params, folder: Path | None, simulated: bool, stage: Path
+) -> tuple[dict, str]:
+    """The images' counts and key. The data set is released on return: the kernel has its own."""
     with kernel.watch_memory() as memory:
         dataset = load_dataset(folder, settings)
     write_csv(dataset.images[[*IDENTITY, "group"]], stage / "images.csv.gz")
-    return record.describe(settings, dataset, simulated) | {"peak_memory_mb": max(memory) >> 20}
+    facts = record.describe(settings, dataset, simulated) | {"peak_memory_mb": max(memory) >> 20}
+    return facts, parts.inputs_key(dataset)
 
 
 def _key(settings: Params, fingerprint: str, audit: bool) -> str:
@@ -155,14 +166,14 @@ def _keep(names: list[str], key: str, out: Path, stage: Path) -> list[str]:
     return names
 
 
-def _gather(parts: list[Path], stage: Path) -> None:
+def _gather(folders: list[Path], stage: Path) -> None:
     """Join the notebooks' files. Several may add models to one experiment.
 
     A model that is already there, as with a copied notebook, goes to `<experiment>_<notebook>`.
     """
     results, marks = [], []
     (stage / "predictions").mkdir()
-    for part in parts:
+    for part in folders:
         rows, shared = read_table(part, "results"), read_table(part, "experiments")
         for file in sorted(part.glob("predictions/*.csv.gz")):
             _, name, ending, _ = SEED_FILE.split(file.name)

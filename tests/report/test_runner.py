@@ -8,13 +8,14 @@ import sys
 from contextlib import suppress
 from importlib.metadata import version
 
+import nbformat
 import psutil
 import pytest
 from tiny_study import TinyStudy, contents, picture, record, wait_until
 
 from lib import cache, cli
 from lib.data import download
-from lib.report import document, site
+from lib.report import document, parts, site
 from lib.tables import read_csv
 
 # Says which process it is, then waits for the test.
@@ -80,6 +81,30 @@ def test_a_run_writes_its_folder(tiny, capsys):
     assert all(re.fullmatch(r"[\w-]+==[\w.]+", pin) for pin in pins)
     assert not [pin for pin in pins if pin.startswith("ruff=")]
     assert tiny.root.parent.name not in json.dumps(facts) + tiny.page()
+
+
+def test_only_a_notebook_that_vouches_for_its_code_is_spared_a_rerun(tiny):
+    log, file = tiny.root / "log", tiny.root / "notebooks/01_first.ipynb"
+    note = f"open({str(log)!r}, 'a').write('{{}}');"
+    tiny.notebook("01_first", note.format(1), record("first"))
+    tiny.notebook("02_second", note.format(2))
+    notebook = nbformat.read(file, 4)
+    notebook.metadata.self_contained = parts.code_digest(notebook)
+    nbformat.write(notebook, file)
+
+    def executed(*arguments):
+        log.write_text("")
+        assert tiny.run(*arguments) == 0 and values(tiny) == {"first": 0.5}
+        return log.read_text()
+
+    assert [executed(), executed()] == ["12", "2"]
+    assert executed("--only", "01") == ""
+    (tiny.data / "cnmc/fold_0/all/UID_9_1_1_all.png").write_text("damaged, so only listed")
+    assert executed("--only", "01") == "1"
+    assert executed("--params", tiny.params("seed: 1")) == "12"
+    notebook.cells[-1].source += "\nedited = True"
+    nbformat.write(notebook, file)
+    assert [executed(), executed()] == ["12", "12"]
 
 
 def test_a_skipped_notebook_keeps_its_outputs_and_the_run_goes_on(tiny, capsys):
