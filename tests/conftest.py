@@ -7,15 +7,17 @@ from lib.data.dataset import load_dataset
 from lib.data.demo import demo_folder
 from lib.params import load_params
 
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # each worker has one core
 REAL_DATA = os.environ.get("LEUKEMIA_DATA")
 REAL_DATA = REAL_DATA and Path(REAL_DATA).resolve()
 
 
 @pytest.fixture(scope="session", autouse=True)
-def isolated(tmp_path_factory):
-    """An empty cache, and no real data unless a test asks for it."""
+def isolated(tmp_path_factory, worker_id):
+    """An empty cache that the workers share, and no real data unless a test asks for it."""
+    own = tmp_path_factory.getbasetemp()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("LEUKEMIA_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("LEUKEMIA_CACHE", str((own if worker_id == "master" else own.parent) / "cache"))
         patch.delenv("LEUKEMIA_DATA", raising=False)
         yield
 
