@@ -12,20 +12,13 @@ def noise(batch: Tensor, *shape: int) -> Tensor:
     return torch.randn(len(batch), *shape).to(batch.device)
 
 
-def turned(pixels: Tensor, masks: Tensor, bare: Tensor) -> tuple[Tensor, Tensor]:
-    """Views and their two masks, mirrored or not, at any angle, a little shifted and stretched.
-
-    Those marked `bare` lose their cytoplasm and fill the view again, as cut-out cells do.
-    """
-    nucleus, cell = (masks.mean((2, 3)) + 1e-3).unbind(1)
-    zoom = torch.where(bare, (nucleus / cell).sqrt(), 1)[:, None, None]
-    centre = 2 * weighted_mean(positions(masks.shape[-1]).to(masks), masks[:, :1]) * bare[:, None]
-    masks = torch.where(bare[:, None, None, None], masks[:, :1], masks)
+def turned(pixels: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
+    """Views and their masks, mirrored or not, at any angle, a little shifted and stretched."""
     angle = 7 * torch.rand(len(pixels)).to(pixels.device)
     cos, sin, mirror = angle.cos(), angle.sin(), noise(pixels).sign()
     turn = torch.stack([cos * mirror, -sin, sin * mirror, cos], 1).view(-1, 2, 2)
-    stretch = zoom * (0.06 * noise(pixels, 1, 1) + 0.03 * noise(pixels, 2, 1)).exp()
-    move = torch.cat([turn * stretch, centre[..., None] + 0.03 * noise(pixels, 2, 1)], 2)
+    stretch = (0.06 * noise(pixels, 1, 1) + 0.03 * noise(pixels, 2, 1)).exp()
+    move = torch.cat([turn * stretch, 0.03 * noise(pixels, 2, 1)], 2)
     grid = F.affine_grid(move, list(pixels.shape), align_corners=False)
     return (
         F.grid_sample(pixels, grid, padding_mode="border", align_corners=False),
@@ -46,6 +39,17 @@ def fakes(pixels: Tensor) -> tuple[Tensor, Tensor]:
     )
     colour = torch.rand(len(pixels), 3, 1, 1).to(pixels) * 0.6
     return 0.95 + (colour - 0.95) * ink, mask.expand(-1, 2, -1, -1)
+
+
+def granulated(pixels: Tensor, masks: Tensor) -> Tensor:
+    """Views strewn with a basophil's coarse, dark granules, which few real examples teach."""
+    (nucleus, cell), across = masks.split(1, 1), int(torch.randint(20, 40, ()))
+    spots = F.interpolate(noise(pixels, 1, across, across), pixels.shape[-1], mode="bicubic")
+    chance = torch.rand(4, len(pixels), 1, 1, 1).to(pixels)
+    granules = torch.sigmoid((2 + 2 * chance[0]) * (spots + 0.3 - chance[1]))
+    ink = weighted_mean(pixels, nucleus)[..., None, None] ** (1.2 + 0.6 * chance[2])
+    strewn = torch.lerp(pixels**0.75, ink, granules)
+    return torch.lerp(pixels, strewn, cell - 0.7 * chance[3] * nucleus)
 
 
 def restained(batch: Tensor, amount: float = 1) -> Tensor:

@@ -1,4 +1,4 @@
-"""Two experts on what kind of cell a view shows: a network, and the size of the nucleus."""
+"""What is read off the view of a cell: its kind, by a network, and the size of its nucleus."""
 
 import torch
 from torch import Tensor, nn
@@ -10,39 +10,29 @@ KINDS = ["blast", "lymphocyte", "monocyte", "granulocyte", "immature", "erythrob
 
 
 class Reader(nn.Module):
-    """The experts learn apart. Trained as one, the network would leave the size nothing to learn,
-    and the size travels better between labs.
-    """
+    """It sees shades and tints only as they differ within the cell, so a lab's stain drops out."""
 
-    def __init__(
-        self, body: nn.Module, width: int, colour: bool, trust: tuple[float, float]
-    ) -> None:
+    def __init__(self, body: nn.Module, width: int, colour: bool) -> None:
         super().__init__()
-        self.body, self.colour, self.trust = body, colour, trust
+        self.body, self.colour = body, colour
         self.head = nn.Conv2d(width, len(KINDS), 1)
-        self.sizes = nn.Parameter(torch.zeros(3, len(KINDS)))
 
     def forward(self, pixels: Tensor, cell: Tensor) -> Tensor:
         """Maps whose means are the log-odds of `KINDS`, from N×3 pixels and N×1 masks (0 to 1)."""
-        pixels = pixels if self.colour else pixels.mean(1, keepdim=True)
-        x = pixels - weighted_mean(pixels, cell)[..., None, None]
-        contrast = weighted_mean(x * x, cell).mean(1).sqrt()[:, None, None, None]
-        x = (x / (contrast + 0.01) - 2.5) * cell + 2.5  # alone on a bright slide
+        pixels = pixels - weighted_mean(pixels, cell)[..., None, None]
+        x = _at_equal_contrast(pixels.mean(1, keepdim=True), cell)
+        if self.colour:  # the colour that darkness does not explain is faint, and tells much
+            tint = pixels - x * weighted_mean(x * pixels, cell)[..., None, None]
+            x = x + _at_equal_contrast(tint, cell)
+        x = (x - 2.5) * cell + 2.5  # alone on a bright slide
         return self.head(self.body(x.expand(-1, 3, -1, -1))).float()
-
-    def by_size(self, nucleus_um: Tensor, share: Tensor) -> Tensor:
-        """The log-odds of `KINDS`, from the nucleus's diameter and its share of the cell."""
-        size = (5 * (nucleus_um / 10).log()).clamp(-2.0, 2.5)[:, None]
-        filled = 5 * (share.clamp(max=0.8) - 0.7)[:, None]  # a cut-out has lost its cytoplasm
-        return 10 * (self.sizes[0] + size * self.sizes[1] + filled * self.sizes[2])
-
-    def score(self, by_look: Tensor, by_size: Tensor) -> Tensor:
-        """The probability that a white cell is a blast, from both experts' log-odds."""
-        look, size = (it[:, 0] - it[:, 1:-1].logsumexp(1) for it in (by_look, by_size))
-        return torch.sigmoid(self.trust[0] * look + self.trust[1] * size)
 
 
 def nucleus_size(masks: Tensor, diameters: Tensor) -> tuple[Tensor, Tensor]:
     """Of N `Cells`: each nucleus's diameter in µm, and its share of the cell's area."""
     nucleus, cell = ((masks / 255).mean((2, 3)) + 1e-3).unbind(1)
     return VIEW_SIDE * diameters * (nucleus * 4 / torch.pi).sqrt(), nucleus / cell
+
+
+def _at_equal_contrast(x: Tensor, cell: Tensor) -> Tensor:
+    return x / (weighted_mean(x * x, cell).mean(1).sqrt()[:, None, None, None] + 0.01)

@@ -1,9 +1,11 @@
 """From the cells of an image to its score and its call. The study and the file share this rule."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
-from lib.cells.network import Reader, nucleus_size
+from lib.cells.network import nucleus_size
 from lib.cells.sampling import positions, weighted_mean
 from lib.cells.segmenter import MOST_CELLS, VIEW, WIDEST_UM, Cells
 
@@ -24,16 +26,44 @@ VERDICTS = [
 QUANTILE = 0.93  # three blasts among 25 cells reach it, and one or two false alarms seldom do
 SMALLEST_UM = 6.5  # a smaller thing is a platelet or a speck
 FLAT = 0.8  # grey levels; a nucleus varies by twice as much or more, and a drawn disc does not
+NO_OPINION = [0.0, 0.0, *5 * [-20.0]]  # a blast or a lymphocyte, in the order of `KINDS`
 SCALES = (1.0, 1 / 1.6, 1.6)  # where the scale is a guess, a call must hold at each multiple of it
 
 
-def judge(reader: Reader, by_look: Tensor, cells: Cells, threshold: Tensor) -> tuple[Tensor, ...]:
+class Rule(NamedTuple):
+    """A blast must be told from a lymphocyte, mostly by size, and from the rest, by its look.
+
+    The network knows a monocyte in any lab. Its line between the first two moves with the lab's
+    focus and stain, and size steadies it. By default it has the only say.
+    """
+
+    trust: float = 1.0  # in the network, between a blast and a lymphocyte
+    line: tuple[float, ...] = (0.0, 0.0, 0.0)  # the weights of `size_terms`, and an intercept
+    knows_cutouts: bool = True  # if the network has never seen one, size alone judges them
+
+    def score(self, by_look: Tensor, nucleus_um: Tensor, share: Tensor) -> Tensor:
+        """The probability that each white cell is a blast."""
+        by_size = size_terms(nucleus_um, share) @ torch.tensor(self.line[:2]) + self.line[2]
+        against = by_look[:, 1:-1] - by_look[:, :1]
+        lymphocyte = self.trust * against[:, :1] - by_size[:, None]
+        return torch.sigmoid(-torch.cat([lymphocyte, against[:, 1:]], 1).logsumexp(1))
+
+
+def size_terms(nucleus_um: Tensor, share: Tensor) -> Tensor:
+    """N×2, each capped: an odd outline must not decide, and a cut-out has lost its cytoplasm."""
+    size = (nucleus_um / 10).log().clamp(-0.4, 0.5)
+    return 5 * torch.stack([size, share.clamp(max=0.8) - 0.7], 1)
+
+
+def judge(rule: Rule, by_look: Tensor, cells: Cells, threshold: Tensor) -> tuple[Tensor, ...]:
     """An image's score and its place in `VERDICTS`; each cell's score, and is it a white cell?
 
     A crop has the score of its middle cell. A field has the `QUANTILE` of its white cells' scores.
     """
     um, share = nucleus_size(cells.masks, cells.diameters)
-    scores = torch.stack([reader.score(by_look, reader.by_size(um * it, share)) for it in SCALES])
+    if not rule.knows_cutouts:
+        by_look = by_look.where(share[:, None] < 0.999, torch.tensor(NO_OPINION))
+    scores = torch.stack([rule.score(by_look, um * it, share) for it in SCALES])
     white = cells.found & (by_look.softmax(1)[:, -1] < 0.5)
     white = white & (cells.diameters > SMALLEST_UM) & (_grain(cells) > FLAT)
     asked = (torch.arange(white.shape[0]) == 0) | ~cells.crop

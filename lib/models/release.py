@@ -17,7 +17,7 @@ from lib import cache, sources
 from lib.cells.export import to_onnx
 from lib.cells.network import Reader
 from lib.cells.segmenter import Segmenter
-from lib.cells.verdict import VERDICTS, judge
+from lib.cells.verdict import VERDICTS, Rule, judge
 from lib.edits import pixels_of
 from lib.models.fitting import Fit
 from lib.predict import FORMAT, Model
@@ -29,16 +29,16 @@ ORANGE, BLUE = (213.0, 94.0, 0.0), (0.0, 114.0, 178.0)
 class Classifier(nn.Module):
     """Finds, scores and draws the white cells of one image. Gives `OUTPUTS`."""
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: Reader, rule: Rule) -> None:
         super().__init__()
-        self.segmenter = Segmenter()
+        self.segmenter, self.rule = Segmenter(), rule
         self.reader = copy.deepcopy(reader).to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
 
     def forward(self, image: Tensor, um_per_pixel: Tensor, threshold: Tensor) -> tuple[Tensor, ...]:
         cells = self.segmenter(image, um_per_pixel)
         outlines = cells.masks[:, 1:] / 255
         maps = self.reader(cells.views / 255, outlines)
-        score, verdict, scores, white = judge(self.reader, maps.mean((2, 3)), cells, threshold)
+        score, verdict, scores, white = judge(self.rule, maps.mean((2, 3)), cells, threshold)
         kept = white.nonzero()[:, 0]
         shown = cells.boxes[kept], scores[kept], _overlays(outlines, maps)[kept]
         return score, verdict.int(), *shown, cells.pixel_um
@@ -68,9 +68,9 @@ def export(
     results: pd.DataFrame | None = None,
 ) -> Path:
     """Write the model with its card. Its version is a digest of the graph and its weights."""
+    parts = fitted.estimator.looks_.estimator.net_, fitted.estimator.rule_
     graph = fitted.cached(
-        lambda: to_onnx(Classifier(fitted.estimator.net_), ["um_per_pixel", "threshold"], OUTPUTS),
-        export,
+        lambda: to_onnx(Classifier(*parts), ["um_per_pixel", "threshold"], OUTPUTS), export
     )
     card = {
         "format": FORMAT,

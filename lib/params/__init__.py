@@ -41,8 +41,8 @@ class Params(BaseModel):
     learning_curve: list[Annotated[float, Field(gt=0, le=100, strict=True)]] = Field(
         [0.25], description="multiples of `passes` at which v2 is trained again"
     )
-    cell_passes: Count = Field(16_000, description="cells shown to each of our networks")
-    release_passes: Count = Field(96_000, description="cells shown to the released network")
+    cell_passes: Count = Field(12_000, description="cells shown to each of our networks")
+    release_passes: Count = Field(120_000, description="cells shown to the released network")
     cross_validate_networks: bool = Field(False, strict=True, description="networks in every fold")
     a2m_size: Side = Field(75, description="pixels, for A2M-LEUK; the paper has 227")
     a2m_images: Count | None = Field(3000, description="cap on A2M-LEUK's C-NMC cells")
