@@ -3,6 +3,7 @@ import gzip
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -102,6 +103,19 @@ def test_a_model_of_format_1_gives_its_old_answers(run, name, size, score, call,
     _, (row,), _ = run(file, "--model", model, *["--um-per-pixel", size] * bool(size))
     assert (float(row["score"]), row["call"]) == (pytest.approx(score, abs=1e-3), call)
     assert (row["blast_like"], row["threshold"]) == ("", "")
+
+
+@pytest.mark.parametrize("commit", ["02d239d", "d906e14"], ids=["1.0.0", "1.1.0"])
+def test_the_files_that_were_released_still_score(run, tmp_path, commit):
+    command = ["git", "-C", FORMAT_1, "show", f"{commit}:lib/released/model.onnx"]
+    if (
+        not shutil.which("git")
+        or (shown := subprocess.run(command, capture_output=True)).returncode
+    ):
+        pytest.skip("needs the repository's history")
+    (model := tmp_path / "old.onnx").write_bytes(shown.stdout)
+    code, rows, _ = run(FORMAT_1 / "blast.jpg", FORMAT_1 / "lymphocyte.jpg", "--model", model)
+    assert code == 0 and [row["call"] for row in rows] == ["blast-like", "normal"]
 
 
 @pytest.mark.parametrize("option", ["--threshold=0.3", "--cells=a.csv", "--patients=a.csv"])
