@@ -1,5 +1,5 @@
 # The default profile on exactly the images of the published report, with three seeds,
-# and one network trained four times as long.
+# and one network trained for longer.
 only_images: ../reports/published/images.csv.gz
 seeds: 3
-learning_curve: [0.25, 4]
+learning_curve: [0.25, 2.4]

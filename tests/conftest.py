@@ -17,7 +17,9 @@ def isolated(tmp_path_factory, worker_id):
     """An empty cache that the workers share, and no real data unless a test asks for it."""
     own = tmp_path_factory.getbasetemp()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("LEUKEMIA_CACHE", str((own if worker_id == "master" else own.parent) / "cache"))
+        patch.setenv(
+            "LEUKEMIA_CACHE", str((own if worker_id == "master" else own.parent) / "cache")
+        )
         patch.delenv("LEUKEMIA_DATA", raising=False)
         yield
 

@@ -133,15 +133,18 @@ def describe_two_labs(files: pd.DataFrame) -> str:
         f"{label(it.also_in)}."
         for it in counts.sort_values("lab", key=lambda labs: labs.isin(LABS)).itertuples()
     ]
-    return " ".join(sentences) or f"We found no image in two of the {len(sizes)} labs."
+    return " ".join(sentences) or f"None of the {len(sizes)} labs holds an image of another."
 
 
 def describe_ids(files: pd.DataFrame) -> str:
     """In words, whether ids are enough to keep patients apart."""
-    counts = ids_and_groups(files[files.problem == ""])
+    usable = files[files.problem == ""]
+    counts, used = ids_and_groups(usable), ids_and_groups(usable[~usable.kept_apart]).groups
     ties = [
         f"{label(it.Index)}'s {it.ids:,} ids make only {it.groups:,} groups"
+        + f" (later sections count the {n:,} of its training set as patients)" * (n < it.groups)
         for it in counts[counts.groups < counts.ids].itertuples()
+        for n in [used.get(it.Index, 0)]
     ]
     if ties:
         cause = "Some cells stand under two patient ids, so a split by id still leaks"

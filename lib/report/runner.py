@@ -93,7 +93,8 @@ def run(
         if missing:
             document.write_signpost(stage)
         output.commit(stage, out)
-        differences = _beside_the_published(settings, out)  # before that is replaced
+        # Compared before the published run is replaced.
+        differences = _beside_the_published(settings, out) if facts["complete"] else []
         if publish:
             print(f"Published to {publishing.publish(out, hidden)}")
     if missing:
