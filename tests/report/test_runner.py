@@ -85,9 +85,9 @@ def test_a_run_writes_its_folder(tiny, capsys):
 
 def test_only_a_notebook_that_vouches_for_its_code_is_spared_a_rerun(tiny):
     log, file = tiny.root / "log", tiny.root / "notebooks/01_first.ipynb"
-    note = f"open({str(log)!r}, 'a').write('{{}}');"
-    tiny.notebook("01_first", note.format(1), record("first"))
-    tiny.notebook("02_second", note.format(2))
+    opened = f"open({str(log)!r}, 'a')"
+    tiny.notebook("01_first", f"{opened}.write('1');", record("first"))
+    tiny.notebook("02_second", f"{opened}.write('2');")
     notebook = nbformat.read(file, 4)
     notebook.metadata.self_contained = parts.code_digest(notebook)
     nbformat.write(notebook, file)
