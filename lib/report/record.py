@@ -74,7 +74,7 @@ def write(folder: Path, facts: dict, costs: dict[str, dict]) -> None:
         "model_sha256": hashlib.sha256(model.read_bytes()).hexdigest() if model.exists() else None,
     }
     (folder / "run.json").write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
-    pins = [f"{name}=={number}" for name, number in sorted(installed().items())]
+    pins = [f"{name}=={number}" for name, number in installed().items()]
     lines = [f"# Python {platform.python_version()}, {system}", *pins]
     (folder / "constraints.txt").write_text("\n".join(lines) + "\n", encoding="utf-8")
 
@@ -108,4 +108,4 @@ def installed() -> dict[str, str]:
                 found[canonicalize_name(need.name)] = Version(library.version).public
                 more = {(each, x) for each in library.requires or [] for x in ["", *need.extras]}
                 needs += more.difference(needs)
-    return found
+    return dict(sorted(found.items()))  # it is part of a cache key, and a set has no fixed order

@@ -133,3 +133,9 @@ def test_notebook_on_a_faultless_lab_without_ids(tmp_path):
     _, public = run_notebook(own_lab(tmp_path, faults=False), tmp_path / "out")
     assert "No lab has patient ids" in public and "patients cannot be checked" in public
     assert not (tmp_path / "out/mine_leaks.csv").exists()
+
+
+def test_merged_ids_are_counted_apart_from_those_kept_for_confirmation(simulated_images):
+    files = simulated_images.query("lab == 'cnmc'").head(4).assign(problem="")
+    files = files.assign(patient=[*"abcd"], group=[*"aacd"], kept_apart=[False] * 3 + [True])
+    assert "4 ids make only 3 groups (later sections count the 2 " in audit.describe_ids(files)

@@ -99,6 +99,10 @@ def test_only_a_notebook_that_vouches_for_its_code_is_spared_a_rerun(tiny):
 
     assert [executed(), executed()] == ["12", "2"]
     assert executed("--only", "01") == ""
+    log.write_text("")
+    another_process = tiny.start("--only", "01")
+    another_process.communicate(timeout=120)
+    assert (another_process.returncode, log.read_text()) == (0, "")
     (tiny.data / "cnmc/fold_0/all/UID_9_1_1_all.png").write_text("damaged, so only listed")
     assert executed("--only", "01") == "1"
     assert executed("--params", tiny.params("seed: 1")) == "12"
