@@ -1,5 +1,6 @@
 """The published figures follow from the published predictions, and the README repeats them."""
 
+import hashlib
 import json
 import re
 from collections import defaultdict
@@ -18,10 +19,7 @@ KEY = ["model", "lab", "metric"]
 
 
 def test_results_follow_from_predictions():
-    """Format 1's intervals came from a bootstrap that was too narrow, so its values alone do."""
-    results = read_csv(PUBLISHED / "results.csv")
-    run = json.loads((PUBLISHED / "run.json").read_text(encoding="utf-8"))
-    columns = ["value", "images", "patients"] if run["format"] == 1 else metrics.COLUMNS[3:]
+    results, columns = read_csv(PUBLISHED / "results.csv"), metrics.COLUMNS[3:]
     files = defaultdict(list)
     for file in sorted(PUBLISHED.glob("predictions/*")):
         files[re.sub(r"(_seed\d+)?\.csv\.gz$", "", file.name)].append(file)
@@ -41,10 +39,8 @@ def test_results_follow_from_predictions():
 
 @pytest.mark.parametrize("page", ["README.md", "docs/model-card.md"])
 def test_the_docs_repeat_the_measured_figures(page):
-    """Each figure is followed by a comment that names its row, on the card or published."""
-    tables = [pd.DataFrame(Model().card["results"]), read_csv(PUBLISHED / "results.csv")]
-    rows = pd.concat(tables).drop_duplicates(["experiment", *KEY])
-    rows = rows.set_index(["experiment", *KEY], drop=False)
+    """Each figure is followed by a comment that names its row in results.csv."""
+    rows = read_csv(PUBLISHED / "results.csv").set_index(["experiment", *KEY], drop=False)
     text = (ROOT / page).read_text(encoding="utf-8")
     cited = re.findall(r"([\d.%]+ \([^()]+\))<!-- (.+?) -->", text)
     assert len(cited) == len(re.findall(r"\([\d.%]+–[\d.%]+[;)]", text)) > 5
@@ -54,3 +50,9 @@ def test_the_docs_repeat_the_measured_figures(page):
 
 def test_the_model_card_is_the_released_files():
     assert Model().card["version"] in (ROOT / "docs/model-card.md").read_text(encoding="utf-8")
+
+
+def test_the_released_file_is_the_published_runs():
+    run = json.loads((PUBLISHED / "run.json").read_bytes())
+    released = (ROOT / "lib/released/model.onnx").read_bytes()
+    assert hashlib.sha256(released).hexdigest() == run["model_sha256"]
