@@ -142,9 +142,9 @@ def describe_ids(files: pd.DataFrame) -> str:
     counts, used = ids_and_groups(usable), ids_and_groups(usable[~usable.kept_apart]).groups
     ties = [
         f"{label(it.Index)}'s {it.ids:,} ids make only {it.groups:,} groups"
-        + f" (later sections count the {n:,} of its training set as patients)" * (n < it.groups)
+        + f" (later sections count the {n:,} of its training set as patients)" * bool(n < it.groups)
         for it in counts[counts.groups < counts.ids].itertuples()
-        for n in [int(used.get(it.Index, 0))]
+        for n in [used.get(it.Index, 0)]
     ]
     if ties:
         cause = "Some cells stand under two patient ids, so a split by id still leaks"
